@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.16)
+project(ckptfs VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Mount a machine-learning checkpoint as a folder of plain files")
+
+option(CKPTFS_WERROR "Treat warnings as errors" OFF)
+option(CKPTFS_ISAL "Inflate with ISA-L where it is installed" ON)
+option(CKPTFS_TESTS "Build the tests" OFF)
+set(CKPTFS_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE CKPTFS_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes)
+if(CKPTFS_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(CKPTFS_SANITIZE)
+  add_compile_definitions(CK_SANITIZE)
+  add_compile_options(-fsanitize=${CKPTFS_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${CKPTFS_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CORE REQUIRED IMPORTED_TARGET libarchive libcjson libzstd nettle zlib)
+pkg_check_modules(FUSE REQUIRED IMPORTED_TARGET fuse3>=3.14)
+if(CKPTFS_ISAL)
+  pkg_check_modules(ISAL IMPORTED_TARGET libisal)
+endif()
+
+# Everything below the front ends. It has no FUSE in it.
+file(GLOB core_sources CONFIGURE_DEPENDS
+     src/base/*.c src/io/*.c src/store/*.c src/pickle/*.c src/model/*.c src/read/*.c
+     src/python/*.c src/formats/*.c src/vfs/*.c src/analysis/*.c)
+add_library(ckptfs_core STATIC ${core_sources})
+target_include_directories(ckptfs_core PUBLIC src)
+target_link_libraries(ckptfs_core PUBLIC PkgConfig::CORE Threads::Threads m)
+if(CKPTFS_ISAL AND ISAL_FOUND)
+  target_compile_definitions(ckptfs_core PRIVATE CK_HAVE_ISAL)
+  target_link_libraries(ckptfs_core PUBLIC PkgConfig::ISAL)
+endif()
+
+file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.c src/fuse/*.c)
+add_executable(ckptfs ${program_sources})
+target_link_libraries(ckptfs PRIVATE ckptfs_core PkgConfig::FUSE)
+
+if(CKPTFS_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

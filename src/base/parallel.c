@@ -1,0 +1,64 @@
+#include "base/parallel.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+#include "base/number.h"
+
+struct loop {
+    ck_task *task;
+    void *context;
+    size_t count;
+    atomic_size_t next;
+    atomic_uint workers;
+    pthread_mutex_t lock; /* guards the two below */
+    size_t failed_at;
+    struct ck_error *err;
+};
+
+unsigned ck_processors(void)
+{
+    cpu_set_t set;
+    if (sched_getaffinity(0, sizeof set, &set) < 0)
+        return CK_MAX_THREADS; /* there are more than a cpu_set_t holds */
+    return (unsigned)ck_min((uint64_t)CPU_COUNT(&set), CK_MAX_THREADS);
+}
+
+static void *work(void *argument)
+{
+    struct loop *loop = argument;
+    unsigned worker = loop->workers++;
+    struct ck_error err;
+    for (size_t index; (index = loop->next++) < loop->count;) {
+        if (loop->task(loop->context, index, worker, &err) >= 0)
+            continue;
+        loop->next = loop->count;
+        pthread_mutex_lock(&loop->lock);
+        if (index < loop->failed_at) {
+            loop->failed_at = index;
+            *loop->err = err;
+        }
+        pthread_mutex_unlock(&loop->lock);
+    }
+    return NULL;
+}
+
+int ck_parallel(size_t count, unsigned threads, ck_task *task, void *context, struct ck_error *err)
+{
+    struct loop loop = {.task = task,
+                        .context = context,
+                        .count = count,
+                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .failed_at = SIZE_MAX,
+                        .err = err};
+    pthread_t helpers[CK_MAX_THREADS];
+    size_t started = 0, wanted = ck_min(ck_min(threads, CK_MAX_THREADS), count);
+    /* Fewer threads only make it slower. */
+    while (started + 1 < wanted && loop.next < count && !pthread_create(&helpers[started], NULL, work, &loop))
+        started++;
+    work(&loop);
+    while (started)
+        pthread_join(helpers[--started], NULL);
+    return loop.failed_at == SIZE_MAX ? 0 : -1;
+}

@@ -1,0 +1,24 @@
+/* A loop over several threads. */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/error.h"
+
+#define CK_MAX_THREADS 64U
+
+/* `worker` is below the number of threads, and no two calls share one at a time. */
+typedef int ck_task(void *context, size_t index, unsigned worker, struct ck_error *err);
+
+/* The processors that this process may use, at most CK_MAX_THREADS. */
+unsigned ck_processors(void);
+
+/* Runs task(0) to task(count - 1), started in order, on up to `threads` threads, the caller's among them.
+ * After a failure no more start; the error is that of the lowest index. */
+int ck_parallel(size_t count, unsigned threads, ck_task *task, void *context, struct ck_error *err);
+
+/* Told how far long work has come; last of all with done == total. */
+struct ck_progress {
+    void (*report)(void *context, uint64_t done, uint64_t total); /* may be NULL */
+    void *context;
+};

@@ -1,0 +1,50 @@
+/* A source of bytes. It reads everything or fails, has no cursor, and serves any thread.
+ * Each lives as long as the arena that it was made in. */
+#pragma once
+
+#include "base/arena.h"
+
+struct ck_source {
+    const struct ck_source_ops *ops;
+    const char *name; /* for messages */
+    uint64_t size;
+};
+
+/* Ranges are checked before any of these is called. */
+struct ck_source_ops {
+    int (*read)(struct ck_source *source, void *out, size_t length, uint64_t offset, struct ck_error *err);
+    /* Optional: see ck_source_prepare. */
+    int (*prepare)(struct ck_source *source, struct ck_error *err);
+    /* Optional: the source that holds these bytes verbatim, with *offset moved to their place; or NULL. */
+    struct ck_source *(*unwrap)(struct ck_source *source, uint64_t *offset);
+};
+
+/* `count` runs of `length` bytes, `stride` apart in the source and `out_stride` apart in memory. */
+struct ck_runs {
+    uint64_t offset, length, count, stride, out_stride;
+};
+
+int ck_source_check_range(const struct ck_source *source, uint64_t offset, uint64_t length,
+                          struct ck_error *err);
+int ck_source_read(struct ck_source *source, void *out, size_t length, uint64_t offset, struct ck_error *err);
+int ck_source_read_runs(struct ck_source *source, void *out, struct ck_runs runs, struct ck_error *err);
+/* The whole source with a NUL after it, unless it is over `limit` bytes. */
+char *ck_source_slurp(struct ck_arena *arena, struct ck_source *source, uint64_t limit, struct ck_error *err);
+
+/* Does what a first read would have to, and fails if the file underneath has changed. */
+int ck_source_prepare(struct ck_source *source, struct ck_error *err);
+/* The innermost source that holds a prepared source's bytes verbatim. */
+struct ck_source *ck_source_resolve(struct ck_source *source, uint64_t *offset);
+
+/* A part of another source. It fails if the part does not fit. */
+struct ck_source *ck_source_window(struct ck_arena *arena, struct ck_source *parent, const char *name,
+                                   uint64_t offset, uint64_t size, struct ck_error *err);
+/* A window whose first and last bytes are read at once and kept: all that a small zip's index needs. */
+struct ck_source *ck_source_window_with_ends(struct ck_arena *arena, struct ck_source *parent,
+                                             uint64_t offset, uint64_t size, struct ck_error *err);
+/* Bytes that the caller keeps alive. */
+struct ck_source *ck_source_memory(struct ck_arena *arena, const char *name, const void *data, size_t size,
+                                   struct ck_error *err);
+
+/* A zeroed source of `struct_size` bytes, of which struct ck_source is the first member. */
+void *ck_source_new(struct ck_arena *arena, size_t struct_size, struct ck_source base, struct ck_error *err);

@@ -1,0 +1,58 @@
+/* An open checkpoint. Nothing in it changes after opening, bar what is found on first use, so any number of
+ * threads may share it. */
+#pragma once
+
+#include "model/tensor.h"
+#include "store/store.h"
+
+/* What is not a tensor. A format embeds this in a larger struct. */
+struct ck_object {
+    struct ck_text key;
+    /* Appends its JSON. NULL if it is too large to decode. */
+    int (*render)(struct ck_object *object, struct ck_buffer *out, struct ck_error *err);
+    /* Its bytes. NULL unless it is stored as a blob of its own. */
+    struct ck_source *(*blob)(struct ck_object *object, struct ck_error *err);
+};
+
+struct ck_problem {
+    struct ck_text key; /* of a tensor, listed or not; or the prefix or name of a file whose keys are lost */
+    const char *message;
+};
+
+struct ck_checkpoint {
+    const char *source;    /* its canonical path */
+    const char *container; /* "tar", "folder", ... */
+    const char *format;    /* "dcp", "safetensors", ... */
+
+    struct ck_tensor **tensors; /* those selected, in the natural order of their keys */
+    size_t tensor_count;
+    uint64_t parameter_count, nbytes;
+    struct ck_problem *problems; /* of the selected keys */
+    size_t problem_count;
+    struct ck_object **objects; /* in natural order */
+    size_t object_count;
+    const char **warnings;
+    size_t warning_count;
+
+    /* Those known without reading a chunk. A layout's checksum may be among them. */
+    const struct ck_checksum **checksums;
+    size_t checksum_count;
+    unsigned gzip_count; /* gzip streams that were unpacked; see ignore_saved in store/store.h */
+
+    struct ck_member *files; /* the root of files/ */
+    struct ck_member *top;   /* the folder in which the checkpoint was recognised */
+    struct ck_access access; /* of everything that it was read from */
+    struct timespec mtime;
+
+    struct ck_io io;
+    struct ck_arena arena;
+    pthread_mutex_t arena_lock;
+};
+
+struct ck_checkpoint *ck_checkpoint_new(struct ck_error *err);
+void ck_checkpoint_close(struct ck_checkpoint *checkpoint);
+
+/* The index in `tensors` of a key, or -1. */
+ptrdiff_t ck_checkpoint_find(const struct ck_checkpoint *checkpoint, struct ck_text key);
+/* Fails, naming the first problem, if there are problems and no readable tensor. */
+int ck_checkpoint_check_usable(const struct ck_checkpoint *checkpoint, struct ck_error *err);
