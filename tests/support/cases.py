@@ -39,3 +39,8 @@ def cases(glob="*", refused=False):
     """The cases that open, or those that must be refused; with refused=None, both."""
     found = [Case(file.parent.name) for file in sorted(FIXTURES.glob("*/expected.json"))]
     return [case for case in found if fnmatch.fnmatch(case.name, glob) and refused in (None, "refuse" in case.expected)]
+
+
+def fixture_source(name):
+    """The path to open for a case that needs no links."""
+    return Case(name).source(None)

@@ -44,7 +44,7 @@ def contiguous_strides(shape):
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-@dataclass(eq=False)
+@dataclass
 class Tensor:
     """`data` is the storage (see content.py), all holes if left out. Strides and offset are for torch's formats."""
 
