@@ -1,0 +1,178 @@
+"""safetensors files, and which files of a Hugging Face folder count."""
+
+import json
+import struct
+
+import pytest
+from support import (
+    Tensor,
+    bytes_of,
+    cat_json,
+    refusal,
+    run,
+    safetensors_content,
+    tensors_of,
+    why_unreadable,
+    write_file,
+    write_safetensors,
+    write_torch,
+)
+
+A, B, C = (Tensor.random("float16", (2, 3), seed) for seed in range(3))
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 12345\n"
+ENTRY = '{"dtype": "F16", "shape": [2, 3], "data_offsets": [%d, %d]}'
+
+
+def write_weights(path, tensors):
+    return (write_safetensors if path.suffix == ".safetensors" else write_torch)(path, tensors)
+
+
+def write_index(path, weight_map):
+    return write_file(path, json.dumps({"metadata": {"total_size": 1}, "weight_map": weight_map}, indent=2).encode())
+
+
+def write_header(path, header, data):
+    return write_file(path, [struct.pack("<Q", len(header.encode())), header.encode(), data])
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        f'{{"b": {ENTRY % (12, 24)}, "a": {ENTRY % (0, 12)}}}',
+        f' \n{{ "a" : {ENTRY % (0, 12)},\t"__metadata__": null, "\\u0062": {ENTRY % (12, 24)} }} ',
+        f'{{"a": {ENTRY % (12, 24)}, "b": {ENTRY % (12, 24)}, "a": {ENTRY % (0, 12)}}}',
+        f'{{"a": {ENTRY % (0, 12)}, "b": {{"Shape": [6], "more": [{{}}], {(ENTRY % (12, 24))[1:]}}}',
+        f'{{"a": {ENTRY % (0, 12)}, "b": {ENTRY % (12, 24)}}}'.ljust(640),
+        f'{{"a": {ENTRY % (0, 12)}, "b": {ENTRY % (12, 24)}}}'.ljust(0x8B1F),
+    ],
+    ids=["order", "spaces-and-escapes", "repeated-key", "unknown-fields", "starts-like-a-pickle", "starts-like-gzip"],
+)
+def test_headers_that_the_reference_accepts(header, tmp_path):
+    assert tensors_of(write_header(tmp_path / "model", header, A.data + B.data)) == {"a": A, "b": B}
+
+
+def test_six_bit_floats_are_listed_but_unreadable(tmp_path):
+    header = f'{{"a": {ENTRY % (0, 12)}, "six": {{"dtype": "F6_E2M3", "shape": [4], "data_offsets": [12, 15]}}}}'
+    source = write_header(tmp_path / "model", header, A.data + b"six")
+    assert tensors_of(source) == {"a": A}
+    assert "byte" in why_unreadable(source, "six")
+
+
+PRECEDENCE = [
+    ["model.safetensors"],
+    ["model.safetensors.index.json", "part.safetensors"],
+    ["model-00001-of-00001.safetensors"],
+    ["model.fp16.safetensors"],
+    ["pytorch_model.bin"],
+    ["pytorch_model.bin.index.json", "part.bin"],
+    ["pytorch_model-00001-of-00001.bin"],
+    ["pytorch_model.fp16.bin"],
+]
+
+
+@pytest.mark.parametrize("first", range(len(PRECEDENCE)), ids=lambda first: PRECEDENCE[first][0])
+def test_which_weights_count(first, tmp_path):
+    for rank, (*index, weights) in enumerate(PRECEDENCE[first:]):
+        write_weights(tmp_path / "model" / weights, {"w": B if rank else A})
+        for name in index:
+            write_index(tmp_path / "model" / name, {"w": weights})
+    write_torch(tmp_path / "model/optimizer.pt", {"state": C})
+    assert tensors_of(tmp_path / "model") == {"w": A}
+
+
+@pytest.mark.parametrize("name", ["adapter_model.safetensors", "adapter_model.bin", "diffusion_pytorch_model.bin"])
+def test_other_names_of_a_model(name, tmp_path):
+    write_torch(tmp_path / "model/optimizer.pt", {"state": C})
+    assert tensors_of(write_weights(tmp_path / "model" / name, {"w": A}).parent) == {"w": A}
+
+
+def test_a_sharded_variant(tmp_path):
+    shards = {key: f"model.fp16-0000{number}-of-00002.safetensors" for number, key in enumerate("ab", 1)}
+    write_safetensors(tmp_path / "model" / shards["a"], {"a": A})
+    write_safetensors(tmp_path / "model" / shards["b"], {"b": B})
+    assert tensors_of(tmp_path / "model") == {"a": A, "b": B}
+    write_index(tmp_path / "model/model.safetensors.index.fp16.json", shards)
+    assert tensors_of(tmp_path / "model") == {"a": A, "b": B}
+
+
+def test_two_variants_are_not_chosen_between(tmp_path):
+    write_safetensors(tmp_path / "model/model.fp16.safetensors", {"w": A})
+    write_safetensors(tmp_path / "model/model.ema.safetensors", {"w": B})
+    assert tensors_of(tmp_path / "model") == {"model.fp16.w": A, "model.ema.w": B}
+
+
+def test_loose_weight_files_are_prefixed_with_their_stems(tmp_path):
+    write_torch(tmp_path / "model/consolidated.00.pth", {"w": A})
+    write_torch(tmp_path / "model/consolidated.01.pth", {"w": B})
+    write_safetensors(tmp_path / "model/vision.safetensors", {"w": C})
+    write_file(tmp_path / "model/params.json", b"{}")
+    write_file(tmp_path / "model/table.bin", A.data)
+    assert tensors_of(tmp_path / "model") == {"consolidated.00.w": A, "consolidated.01.w": B, "vision.w": C}
+
+
+def test_loose_files_with_one_stem_lose_no_tensor(tmp_path):
+    write_torch(tmp_path / "model/net.pt", {"w": A})
+    write_safetensors(tmp_path / "model/net.safetensors", {"w": B})
+    assert tensors_of(tmp_path / "model") == {"net.w": A, "net.w~2": B}
+
+
+@pytest.fixture
+def sharded(tmp_path):
+    names = {key: f"model-0000{number}-of-00003.safetensors" for number, key in enumerate("abc", 1)}
+    for key, tensor in zip("abc", (A, B, C)):
+        write_safetensors(tmp_path / "model" / names[key], {key: tensor})
+    return tmp_path / "model", names
+
+
+@pytest.mark.parametrize("lost", "abc")
+def test_a_set_without_index_must_be_complete(lost, sharded):
+    source, names = sharded
+    (source / names[lost]).unlink()
+    assert names[lost] in refusal(source)
+
+
+@pytest.mark.parametrize(
+    "content, cause",
+    [(None, ""), (LFS_POINTER, "LFS"), (bytes_of(safetensors_content({"b": B}))[:-1], "")],
+    ids=["missing", "pointer", "short"],
+)
+def test_with_an_index_a_bad_shard_spoils_only_its_keys(content, cause, sharded):
+    source, names = sharded
+    write_index(source / "model.safetensors.index.json", names)
+    (source / names["b"]).unlink() if content is None else write_file(source / names["b"], content)
+    assert tensors_of(source) == {"a": A, "c": C}
+    [problem] = cat_json(source, "metadata.json")["problems"]
+    assert problem["key"] == "b" and names["b"] in problem["message"] and cause in problem["message"]
+    run("cat", source, "safetensors/model.safetensors", status=2)
+
+
+def test_a_key_that_its_shard_lacks_is_a_problem(sharded):
+    source, names = sharded
+    write_index(source / "model.safetensors.index.json", {**names, "ghost": names["a"]})
+    assert tensors_of(source) == {"a": A, "b": B, "c": C}
+    assert [problem["key"] for problem in cat_json(source, "metadata.json")["problems"]] == ["ghost"]
+
+
+def test_the_index_says_which_copy_of_a_key_counts(sharded):
+    source, names = sharded
+    write_safetensors(source / names["a"], {"a": A, "b": C})
+    write_index(source / "model.safetensors.index.json", names)
+    assert tensors_of(source)["b"] == B
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "pytorch_model.bin", "model.nemo", "model_state.pdparams"])
+def test_a_git_lfs_pointer_is_named_for_what_it_is(name, tmp_path):
+    pointer = write_file(tmp_path / "model" / name, LFS_POINTER)
+    for source in pointer, pointer.parent:
+        assert "LFS" in refusal(source) and name in refusal(source)
+
+
+def test_diffusers_components_follow_the_same_rules(tmp_path):
+    write_file(tmp_path / "pipe/model_index.json", b"{}")
+    write_file(tmp_path / "pipe/scheduler/scheduler_config.json", b"{}")
+    write_safetensors(tmp_path / "pipe/all-in-one.safetensors", {"w": C})
+    write_safetensors(tmp_path / "pipe/unet/diffusion_pytorch_model.fp16.safetensors", {"w": C})
+    write_safetensors(tmp_path / "pipe/unet/part.safetensors", {"w": A})
+    write_index(tmp_path / "pipe/unet/diffusion_pytorch_model.safetensors.index.json", {"w": "part.safetensors"})
+    write_torch(tmp_path / "pipe/text_encoder/pytorch_model.bin", {"w": B})
+    assert tensors_of(tmp_path / "pipe") == {"unet.w": A, "text_encoder.w": B}
