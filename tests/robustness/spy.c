@@ -1,0 +1,87 @@
+/* Preloaded into ckptfs by spy.py. Logs each open and read of a file under $SPY_ROOT, then holds the call
+ * for as long as $SPY_FOLDER/CALL/FILE exists. It keeps no state, so any thread may enter at any time. */
+#undef _FORTIFY_SOURCE
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define ALIAS(name, target) extern __typeof__(name) name __attribute__((alias(#target)))
+
+static void observe(const char *call, int fd, size_t length)
+{
+    const char *root = getenv("SPY_ROOT"), *folder = getenv("SPY_FOLDER");
+    char path[PATH_MAX], file[PATH_MAX] = "";
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    if (fd < 0 || !root || !folder || readlink(path, file, sizeof file - 1) < 0 ||
+        strncmp(file, root, strlen(root)) != 0)
+        return;
+    const char *name = file + strlen(root);
+
+    snprintf(path, sizeof path, "%s/log", folder);
+    int log = (int)syscall(SYS_openat, AT_FDCWD, path, O_WRONLY | O_APPEND);
+    dprintf(log, "%s %zu %s\n", call, length, name);
+    close(log);
+
+    snprintf(path, sizeof path, "%s/%s/%s", folder, call, name);
+    while (access(path, F_OK) == 0)
+        usleep(2000);
+}
+
+int openat(int folder, const char *path, int flags, ...)
+{
+    va_list arguments;
+    va_start(arguments, flags);
+    mode_t mode = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(arguments, mode_t) : 0;
+    va_end(arguments);
+    int fd = (int)syscall(SYS_openat, folder, path, flags, mode), saved = errno;
+    if (!(flags & (O_DIRECTORY | O_PATH)))
+        observe("open", fd, 0);
+    errno = saved;
+    return fd;
+}
+
+ssize_t pread(int fd, void *buffer, size_t length, off_t offset)
+{
+    observe("read", fd, length);
+    return syscall(SYS_pread64, fd, buffer, length, offset);
+}
+
+ssize_t splice(int from, off64_t *from_offset, int to, off64_t *to_offset, size_t length, unsigned flags)
+{
+    observe("read", from, length);
+    return syscall(SYS_splice, from, from_offset, to, to_offset, length, flags);
+}
+
+ssize_t sendfile(int to, int from, off_t *offset, size_t length)
+{
+    observe("read", from, length);
+    return syscall(SYS_sendfile, to, from, offset, length);
+}
+
+ALIAS(openat64, openat);
+ALIAS(pread64, pread);
+ALIAS(sendfile64, sendfile);
+
+/* What _FORTIFY_SOURCE turns those calls into. */
+int __openat64_2(int folder, const char *path, int flags)
+{
+    return openat(folder, path, flags, 0);
+}
+
+ssize_t __pread64_chk(int fd, void *buffer, size_t length, off_t offset, size_t room)
+{
+    if (length > room)
+        abort();
+    return pread(fd, buffer, length, offset);
+}
+
+int __openat_2(int, const char *, int) __attribute__((alias("__openat64_2")));
+ssize_t __pread_chk(int, void *, size_t, off_t, size_t) __attribute__((alias("__pread64_chk")));
