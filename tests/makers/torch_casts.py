@@ -1,4 +1,4 @@
-"""casts/answers.json: hashes of Tensor.to's results for the inputs in float_bits.py. Run under the environment torch."""
+"""casts/answers.json: hashes of Tensor.to's results for float_bits.inputs(). Run under the environment torch."""
 
 import json
 from pathlib import Path
