@@ -1,0 +1,74 @@
+"""The inputs and the peers, each made once under .bench/."""
+
+import functools
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+CACHE = ROOT / ".bench"
+
+
+def made(name, make):
+    """The folder .bench/NAME, filled by `make(folder)` unless an earlier run finished that."""
+    folder = CACHE / name
+    if not (folder / ".complete").exists():
+        print(f"Making {folder}, once.", file=sys.stderr)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        make(folder)
+        (folder / ".complete").touch()
+        os.sync()
+    return folder
+
+
+@functools.cache
+def torch_python():
+    return subprocess.check_output([ROOT / "tests/environment", "torch"], text=True).strip()
+
+
+def written(name):
+    """The folder that writers.py fills under this name, and its answers."""
+    folder = made(f"inputs/{name}", lambda to: subprocess.check_call([torch_python(), HERE / "writers.py", name, to]))
+    return folder, json.loads((folder / "answers.json").read_text())
+
+
+def ratarmount():
+    def install(folder):
+        subprocess.check_call([sys.executable, "-m", "venv", folder])
+        subprocess.check_call([folder / "bin/pip", "install", "--quiet", "ratarmount"])
+
+    return made("ratarmount", install) / "bin/ratarmount"
+
+
+def object_storage_tools():
+    """The folder that holds `weed` and `rclone`."""
+
+    def install(folder):
+        create = "micromamba create --yes --quiet --override-channels --channel conda-forge seaweedfs rclone --prefix"
+        subprocess.check_call([*create.split(), folder / "env"])
+
+    return made("object-storage", install) / "env/bin"
+
+
+_reloaded = set()
+
+
+def warm(source):
+    """Brings a file, or a folder's files, into the page cache, and returns it.
+
+    The first time, it is dropped and read back, so that the size of its folios does not depend on its history.
+    """
+    buffer = bytearray(1 << 20)
+    for path in source.iterdir() if source.is_dir() else [source]:
+        with path.open("rb", buffering=0) as file:
+            if source not in _reloaded:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            while file.readinto(buffer):
+                pass
+    _reloaded.add(source)
+    return source
