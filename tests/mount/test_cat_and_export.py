@@ -58,7 +58,7 @@ def test_cat_into_a_file_continues_at_its_position(mode, source, dest):
 
 @pytest.mark.parametrize("path", ["nothing", "tensors", "tensors/decoder.weight@900", "index.tsv/x", "files/../../x"])
 def test_a_path_that_is_no_file(path, source):
-    result = run("cat", source, path, status=2)
+    result = run("cat", source, "index.tsv", path, status=2)
     assert result.stdout == b"" and path.split("/")[-1] in result.stderr
 
 
@@ -83,7 +83,7 @@ def test_a_closed_pipe_ends_quietly(line, source):
     verb, *rest = line.split()
     with open(writer) as pipe, environment() as env:
         result = subprocess.run([BINARY, verb, source, *rest], stdout=pipe, stderr=subprocess.PIPE, env=env)
-    assert result.returncode in (0, -signal.SIGPIPE) and result.stderr == b""
+    assert (result.returncode, result.stderr) == (-signal.SIGPIPE, b"")
 
 
 @pytest.mark.parametrize("line", PRINTING)
@@ -106,8 +106,7 @@ def test_an_exported_folder_equals_the_mounted_one(path, dest, mount):
     assert stat.S_IMODE(dest.stat().st_mode) == 0o755 and os.listdir(dest.parent) == ["dest"]
 
 
-@pytest.mark.parametrize("path", ["index.tsv", "files/context"])
-@pytest.mark.parametrize("old", ["dest", "dest/old"], ids=["over-a-file", "over-a-folder"])
+@pytest.mark.parametrize("path, old", [("index.tsv", "dest"), ("files/context", "dest"), ("files/context", "dest/old")])
 def test_export_overwrites_only_with_force(path, old, dest, tmp_path):
     write_file(dest.parent / old, b"old")
     assert "--force" in run("export", SMALL, path, dest, status=2).stderr
@@ -117,11 +116,18 @@ def test_export_overwrites_only_with_force(path, old, dest, tmp_path):
     assert members_of(dest) == members_of(tmp_path / "dest") and os.listdir(dest.parent) == ["dest"]
 
 
-def test_force_replaces_a_link_and_spares_its_target(dest, tmp_path):
-    kept = write_file(tmp_path / "elsewhere/kept", b"kept")
-    dest.symlink_to(kept.parent)
-    run("export", SMALL, "meta", dest, "--force")
-    assert members_of(kept.parent) == {"kept": b"kept"} and not dest.is_symlink()
+def test_force_follows_a_link(dest, tmp_path):
+    dest.symlink_to(write_file(tmp_path / "target", b"old"))
+    run("export", SMALL, "index.tsv", dest, "--force")
+    assert dest.is_symlink() and (tmp_path / "target").read_bytes() == cat(SMALL, "index.tsv")
+
+
+def test_force_puts_no_file_in_place_of_a_folder_or_a_pipe(dest):
+    write_file(dest / "old", b"old")
+    os.mkfifo(dest / "pipe")
+    for target in dest, dest / "pipe":
+        run("export", SMALL, "index.tsv", target, "--force", status=2)
+    assert (dest / "old").read_bytes() == b"old" and (dest / "pipe").is_fifo()
 
 
 @pytest.mark.parametrize("target", ["run/ckpt", "run", "run/ckpt/__0_0.distcp"])
