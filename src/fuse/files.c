@@ -1,0 +1,137 @@
+/* Open files. The kernel takes a short reply for the end of the file, so each is whole or an error. */
+#include <stdlib.h>
+
+#include "base/number.h"
+#include "fuse/operations.h"
+#include "fuse/workspace.h"
+
+/* Below this, a copy costs less than the extra system calls. */
+#define MIN_SPLICE (64 * CK_KIB)
+
+struct ck_handle {
+    struct ck_vfile *file;
+    atomic_bool has_failed;
+    LIST_ENTRY(ck_handle) link;
+};
+
+static struct ck_handle *open_handle(struct ck_server *server, ck_node node, struct ck_error *err)
+{
+    struct ck_handle *handle = calloc(1, sizeof *handle);
+    if (!handle) {
+        (void)ck_no_memory(err);
+        return NULL;
+    }
+    handle->file = ck_tree_open(server->options.tree, node, err);
+    if (!handle->file) {
+        free(handle);
+        return NULL;
+    }
+    pthread_mutex_lock(&server->lock);
+    LIST_INSERT_HEAD(&server->handles, handle, link);
+    pthread_mutex_unlock(&server->lock);
+    return handle;
+}
+
+static void free_handle(struct ck_handle *handle)
+{
+    ck_vfile_close(handle->file);
+    free(handle);
+}
+
+static void close_handle(struct ck_server *server, struct ck_handle *handle)
+{
+    pthread_mutex_lock(&server->lock);
+    LIST_REMOVE(handle, link);
+    pthread_mutex_unlock(&server->lock);
+    free_handle(handle);
+}
+
+static struct ck_handle *handle_of(const struct fuse_file_info *info)
+{
+    return (struct ck_handle *)(uintptr_t)info->fh;
+}
+
+void ck_on_open(fuse_req_t request, fuse_ino_t node, struct fuse_file_info *info)
+{
+    /* Whoever passed /dev/fd/N may have mounted it writable. */
+    if ((info->flags & O_ACCMODE) != O_RDONLY || info->flags & O_TRUNC) {
+        fuse_reply_err(request, EROFS);
+        return;
+    }
+    struct ck_server *server = ck_server_of(request);
+    struct ck_error err;
+    struct ck_handle *handle = open_handle(server, node, &err);
+    if (!handle) {
+        ck_reply_failure(request, &err);
+        return;
+    }
+    info->fh = (uintptr_t)handle;
+    info->direct_io = server->options.direct_io;
+    info->keep_cache = info->noflush = true;
+    if (fuse_reply_open(request, info) < 0)
+        close_handle(server, handle);
+}
+
+/* Whether it replied. If not, the copying path finds out whether anything is wrong. */
+static bool reply_spliced(fuse_req_t request, ck_node node, const struct ck_vfile *file, size_t length,
+                          uint64_t offset)
+{
+    struct fuse_session *session = ck_server_of(request)->session;
+    struct ck_error err;
+    uint64_t position = offset;
+    struct ck_file *backing = length >= MIN_SPLICE ? ck_vfile_extent(file, length, &position) : NULL;
+    int fd = backing ? ck_file_acquire(backing, &err) : -1;
+    if (fd < 0)
+        return false;
+
+    /* Given the file itself, libfuse would pass on a short read. */
+    struct fuse_bufvec data = FUSE_BUFVEC_INIT(length);
+    data.buf[0].flags = FUSE_BUF_IS_FD | FUSE_BUF_FD_RETRY;
+    data.buf[0].fd = ck_workspace_splice(fd, length, position);
+    bool whole = data.buf[0].fd >= 0 && ck_file_check(backing, &err) == 0;
+    /* A pipe holds the file's own pages, which a writer can change until the kernel has copied them. */
+    bool suspect = whole && fuse_reply_data(request, &data, 0) == 0 && ck_file_check(backing, &err) < 0;
+    ck_file_release(backing);
+    ck_workspace_drain();
+    if (suspect)
+        fuse_lowlevel_notify_inval_inode(session, node, (off_t)offset, (off_t)length);
+    return whole;
+}
+
+static void reply_copied(fuse_req_t request, struct ck_handle *handle, size_t length, uint64_t offset)
+{
+    struct ck_error err;
+    char *buffer = ck_workspace_buffer(length, &err);
+    if (buffer && ck_vfile_read(handle->file, buffer, length, offset, &err) == 0)
+        fuse_reply_buf(request, buffer, length);
+    else if (atomic_exchange(&handle->has_failed, true))
+        fuse_reply_err(request, EIO); /* the kernel retries page by page, which would flood the log */
+    else
+        ck_reply_failure(request, &err);
+}
+
+void ck_on_read(fuse_req_t request, fuse_ino_t node, size_t size, off_t offset, struct fuse_file_info *info)
+{
+    struct ck_handle *handle = handle_of(info);
+    uint64_t end = ck_vfile_size(handle->file), start = ck_min((uint64_t)offset, end);
+    size_t length = ck_min(size, end - start);
+    if (!length)
+        fuse_reply_buf(request, NULL, 0);
+    else if (!reply_spliced(request, node, handle->file, length, start))
+        reply_copied(request, handle, length, start);
+}
+
+void ck_on_release(fuse_req_t request, fuse_ino_t node, struct fuse_file_info *info)
+{
+    (void)node;
+    close_handle(ck_server_of(request), handle_of(info));
+    fuse_reply_err(request, 0);
+}
+
+void ck_close_handles(struct ck_server *server)
+{
+    for (struct ck_handle *handle = LIST_FIRST(&server->handles), *next; handle; handle = next) {
+        next = LIST_NEXT(handle, link);
+        free_handle(handle);
+    }
+}

@@ -1,0 +1,86 @@
+/* What is agreed with the kernel when the mount begins. */
+#include <linux/fuse.h>
+#include <unistd.h>
+
+#include "fuse/operations.h"
+
+/* Read-ahead beyond this many requests waits in the kernel, even behind those to a stalled shard. */
+#define MAX_BACKGROUND 4096
+
+#ifdef FUSE_CAP_DIRECT_IO_ALLOW_MMAP
+
+int ck_handshake_prepare(struct ck_server *server, struct ck_error *err)
+{
+    (void)server, (void)err;
+    return 0;
+}
+
+static void allow_direct_mmap(struct fuse_conn_info *connection)
+{
+    connection->want |= connection->capable & FUSE_CAP_DIRECT_IO_ALLOW_MMAP;
+}
+
+#else
+
+/* This libfuse cannot ask for shared mmap under direct_io, and forgets to ask for parallel lookups, so both
+ * flags are added to its reply on the way out. A kernel ignores those that it does not know. */
+#define DIRECT_IO_ALLOW_MMAP_IN_FLAGS2 (1U << 4)
+
+static _Thread_local bool is_answering_init;
+
+static ssize_t write_reply(int fd, struct iovec *parts, int count, void *context)
+{
+    (void)context;
+    if (is_answering_init && count == 2 && parts[1].iov_len == sizeof(struct fuse_init_out)) {
+        struct fuse_init_out *reply = parts[1].iov_base;
+        reply->flags |= FUSE_PARALLEL_DIROPS;
+#ifdef FUSE_INIT_EXT
+        reply->flags2 |= DIRECT_IO_ALLOW_MMAP_IN_FLAGS2;
+#endif
+    }
+    is_answering_init = false;
+    return writev(fd, parts, count);
+}
+
+static ssize_t read_request(int fd, void *buffer, size_t size, void *context)
+{
+    (void)context;
+    return read(fd, buffer, size);
+}
+
+static ssize_t splice_reply(int from, off_t *from_offset, int to, off_t *to_offset, size_t length,
+                            unsigned flags, void *context)
+{
+    (void)context;
+    return splice(from, from_offset, to, to_offset, length, flags);
+}
+
+int ck_handshake_prepare(struct ck_server *server, struct ck_error *err)
+{
+    const struct fuse_custom_io io = {
+        .writev = write_reply, .read = read_request, .splice_send = splice_reply};
+    int fd = fuse_session_fd(server->session);
+    return fuse_session_custom_io(server->session, &io, fd) < 0 ? ck_no_memory(err) : 0;
+}
+
+static void allow_direct_mmap(struct fuse_conn_info *connection)
+{
+    (void)connection;
+    is_answering_init = true;
+}
+
+#endif
+
+void ck_on_init(void *context, struct fuse_conn_info *connection)
+{
+    const struct ck_server_options *options = &((struct ck_server *)context)->options;
+    connection->want |= connection->capable & FUSE_CAP_SPLICE_WRITE;
+    connection->want &= ~(unsigned)FUSE_CAP_AUTO_INVAL_DATA;
+    /* This implies default_permissions, which whoever passed /dev/fd/N may have left out. */
+    if (options->allow_other && options->is_mounted)
+        connection->want |= FUSE_CAP_POSIX_ACL;
+    allow_direct_mmap(connection);
+    connection->max_write = CK_MAX_REQUEST; /* it caps reads too */
+    connection->max_background = connection->congestion_threshold = MAX_BACKGROUND;
+    options->ready();
+}

@@ -1,0 +1,161 @@
+#include "fuse/server.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/number.h"
+#include "fuse/operations.h"
+#include "fuse/workspace.h"
+
+#define MIN_THREADS 4U
+#define DESCRIPTORS_PER_THREAD 8U
+/* All of a user's pipes share a budget of 64 MiB, past which each new one, in any program, is tiny. */
+#define MAX_PIPES 8U
+
+static const struct fuse_lowlevel_ops operations = {
+    .init = ck_on_init,
+    .lookup = ck_on_lookup,
+    .forget = ck_on_forget,
+    .forget_multi = ck_on_forget_multi,
+    .getattr = ck_on_getattr,
+    .statfs = ck_on_statfs,
+    .opendir = ck_on_opendir,
+    .readdir = ck_on_readdir,
+    .readdirplus = ck_on_readdirplus,
+    .open = ck_on_open,
+    .read = ck_on_read,
+    .release = ck_on_release,
+};
+
+static void add_mount_options(struct ck_buffer *out, const struct ck_server_options *options)
+{
+    ck_buffer_puts(out, "-oro,nosuid,nodev,subtype=ckptfs,fsname=");
+    for (const char *at = options->checkpoint->source; *at; at++)
+        ck_buffer_printf(out, "%s%c", *at == ',' || *at == '\\' ? "\\" : "", *at);
+    if (options->allow_other)
+        ck_buffer_puts(out, ",allow_other,default_permissions");
+    if (options->auto_unmount)
+        ck_buffer_puts(out, ",auto_unmount");
+    if (options->kernel_options)
+        ck_buffer_printf(out, ",%s", options->kernel_options);
+}
+
+static int open_session(struct ck_server *server, char *mount_options)
+{
+    struct fuse_args arguments = FUSE_ARGS_INIT(2, ((char *[]){"ckptfs", mount_options, NULL}));
+    server->session = fuse_session_new(&arguments, &operations, sizeof operations, server);
+    fuse_opt_free_args(&arguments);
+    if (!server->session)
+        return -1;
+    /* Handlers come first, so that no signal can leave a dead mount. */
+    if (fuse_set_signal_handlers(server->session) < 0)
+        return -1;
+    return fuse_session_mount(server->session, server->options.point);
+}
+
+static int fail_with_output(int output, struct ck_error *err)
+{
+    char text[sizeof err->text / 2] = "";
+    ssize_t size = pread(output, text, sizeof text - 1, 0);
+    for (ssize_t i = 0; i < size; i++)
+        if (text[i] == '\n')
+            text[i] = i + 1 < size ? ' ' : '\0';
+    return ck_fail(err, EIO, "%s", size > 0 ? text : "libfuse gave no reason");
+}
+
+/* libfuse and fusermount3 explain a failure only on standard error. And with auto_unmount, fusermount3 lives
+ * on, and would keep the caller's pipes open. */
+static int open_session_quietly(struct ck_server *server, char *mount_options, struct ck_error *err)
+{
+    int fds[] = {memfd_create("output", MFD_CLOEXEC), fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0),
+                 fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)};
+    int result = fds[0] < 0 || fds[1] < 0 || fds[2] < 0 ? ck_fail_errno(err, "no descriptor") : 0;
+    if (result == 0) {
+        dup2(fds[0], STDOUT_FILENO);
+        dup2(fds[0], STDERR_FILENO);
+        result = open_session(server, mount_options) < 0 ? fail_with_output(fds[0], err) : 0;
+        dup2(fds[1], STDOUT_FILENO);
+        dup2(fds[2], STDERR_FILENO);
+    }
+    for (size_t i = 0; i < CK_COUNT(fds); i++)
+        if (fds[i] >= 0)
+            close(fds[i]);
+    return result;
+}
+
+struct ck_server *ck_server_mount(const struct ck_server_options *options, struct ck_error *err)
+{
+    struct ck_server *server = malloc(sizeof *server);
+    if (!server) {
+        (void)ck_no_memory(err);
+        return NULL;
+    }
+    *server = (struct ck_server){.options = *options, .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct ck_buffer mount_options = {0};
+    add_mount_options(&mount_options, options);
+    if (ck_buffer_check(&mount_options, err) < 0 ||
+        open_session_quietly(server, mount_options.data, err) < 0 || ck_handshake_prepare(server, err) < 0) {
+        ck_server_close(server);
+        server = NULL;
+    }
+    ck_buffer_free(&mount_options);
+    return server;
+}
+
+static void (*library_log)(const char *text);
+
+static void forward_library_log(enum fuse_log_level level, const char *format, va_list args)
+{
+    char text[512];
+    vsnprintf(text, sizeof text, format, args);
+    text[strcspn(text, "\n")] = '\0';
+    if (level <= FUSE_LOG_WARNING)
+        library_log(text);
+}
+
+/* Threads start only as they are needed. Many let readers pass those that wait for a slow shard. */
+static unsigned max_threads(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return (unsigned)ck_min(ck_max(limit.rlim_cur / DESCRIPTORS_PER_THREAD, MIN_THREADS), CK_MAX_THREADS);
+}
+
+static int loop(struct ck_server *server, unsigned threads, struct ck_error *err)
+{
+    struct fuse_loop_config *config = fuse_loop_cfg_create();
+    if (!config)
+        return ck_no_memory(err);
+    fuse_loop_cfg_set_max_threads(config, threads);
+    int result = fuse_session_loop_mt(server->session, config); /* a signal's number, if one ended it */
+    fuse_loop_cfg_destroy(config);
+    return result < 0 ? ck_fail(err, -result, "cannot serve the mount: %s", strerror(-result)) : 0;
+}
+
+int ck_server_run(struct ck_server *server, struct ck_error *err)
+{
+    library_log = server->options.log;
+    fuse_set_log_func(forward_library_log);
+    /* A thread with a pipe may invalidate pages, which waits for reads of them. Threads without one are
+     * always left to serve those. */
+    unsigned threads = max_threads();
+    if (ck_workspace_start((unsigned)ck_min(threads / 2, MAX_PIPES), err) < 0)
+        return -1;
+    int result = loop(server, threads, err);
+    ck_workspace_stop();
+    return result;
+}
+
+void ck_server_close(struct ck_server *server)
+{
+    if (server->session) {
+        fuse_session_unmount(server->session);
+        fuse_remove_signal_handlers(server->session);
+        fuse_session_destroy(server->session);
+    }
+    ck_close_handles(server);
+    free(server);
+}
