@@ -9,3 +9,5 @@ struct ck_checkpoint *ck_cli_open(const char *path, const struct ck_options *opt
 
 /* Warns of the first few problems, and says how many more there are. */
 void ck_warn_of_problems(const struct ck_checkpoint *checkpoint);
+/* Says "KEY: message" for every one of these. `source` may be NULL. */
+void ck_say_problems(const char *source, const struct ck_problem *problems, size_t count);

@@ -1,0 +1,126 @@
+#include "analysis/stats.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "analysis/moments.h"
+#include "analysis/sweep.h"
+#include "analysis/values.h"
+#include "model/pieces.h"
+
+/* A long double has room for the square of any float64. */
+struct totals {
+    long double min, max, sum, squares;
+    uint64_t finite_count, nan_count, inf_count, first_bad;
+};
+
+static void add_finite(struct totals *totals, uint64_t count, long double min, long double max,
+                       long double sum, long double squares)
+{
+    if (!totals->finite_count || min < totals->min)
+        totals->min = min;
+    if (!totals->finite_count || max > totals->max)
+        totals->max = max;
+    totals->sum += sum;
+    totals->squares += squares;
+    totals->finite_count += count;
+}
+
+static void add_bad(struct totals *totals, uint64_t nan_count, uint64_t inf_count, uint64_t first_bad)
+{
+    if (!totals->nan_count && !totals->inf_count)
+        totals->first_bad = first_bad;
+    totals->nan_count += nan_count;
+    totals->inf_count += inf_count;
+}
+
+static void add_one_by_one(struct totals *totals, struct ck_elements elements, size_t from,
+                           enum ck_dtype dtype)
+{
+    bool is_complex = ck_dtypes[dtype].kind == CK_KIND_COMPLEX;
+    for (size_t i = from; i < elements.count; i++) {
+        struct ck_number number = ck_number_at(elements.side[0], i, dtype);
+        if (isfinite(number.real) && isfinite(number.imaginary)) {
+            long double value = is_complex ? ck_magnitude(number) : number.real;
+            add_finite(totals, 1, value, value, value, value * value);
+        } else {
+            bool is_nan = isnan(number.real) || isnan(number.imaginary);
+            add_bad(totals, is_nan, !is_nan, elements.first + i);
+        }
+    }
+}
+
+/* Returns how many it added: none if one of them is not finite. */
+static size_t add_as_floats(struct totals *totals, struct ck_elements elements, enum ck_dtype dtype)
+{
+    _Alignas(64) float room[CK_STRIP];
+    size_t count = elements.count - elements.count % CK_LANES;
+    if (!count || !ck_fits_float(dtype))
+        return 0;
+    struct ck_moments moments = ck_moments_of(ck_as_floats(room, elements.side[0], count, dtype), count);
+    if (!isfinite(moments.squares))
+        return 0;
+    add_finite(totals, count, moments.min, moments.max, moments.sum, moments.squares);
+    return count;
+}
+
+static void scan(void *context, const struct ck_pair *pair, struct ck_elements elements, void *totals)
+{
+    enum ck_dtype dtype = pair->side[0]->dtype;
+    (void)context;
+    if (ck_has_values(dtype))
+        add_one_by_one(totals, elements, add_as_floats(totals, elements, dtype), dtype);
+}
+
+static struct totals merge(const struct totals *parts, size_t count)
+{
+    struct totals all = {0};
+    for (const struct totals *part = parts; part < parts + count; part++) {
+        if (part->finite_count)
+            add_finite(&all, part->finite_count, part->min, part->max, part->sum, part->squares);
+        add_bad(&all, part->nan_count, part->inf_count, part->first_bad);
+    }
+    return all;
+}
+
+static int finish(void *context, const struct ck_pair *pair, const void *parts, size_t count,
+                  struct ck_error *err)
+{
+    const struct ck_stats_run *run = context;
+    const struct ck_tensor *tensor = pair->side[0];
+    struct totals all = merge(parts, count);
+    struct ck_stats stats = {
+        .tensor = tensor,
+        .finite_count = all.finite_count,
+        .nan_count = all.nan_count,
+        .inf_count = all.inf_count,
+        .min = all.min + 0, /* -0 becomes 0 */
+        .max = all.max + 0,
+        .mean = all.finite_count ? (double)(all.sum / all.finite_count) : 0,
+        .norm = (double)sqrtl(all.squares),
+    };
+    if (all.nan_count || all.inf_count) {
+        ck_unravel(stats.bad_index, all.first_bad, tensor->shape, tensor->ndim);
+        stats.bad_shard = ck_piece_at(tensor, stats.bad_index)->chunk->shard->name;
+    }
+    return run->visit(run->context, &stats, err);
+}
+
+int ck_stats(struct ck_stats_run *run, struct ck_tensor *const *tensors, size_t count, struct ck_error *err)
+{
+    struct ck_pair *pairs = calloc(count + 1, sizeof *pairs);
+    if (!pairs)
+        return ck_no_memory(err);
+    for (size_t i = 0; i < count; i++)
+        pairs[i].side[0] = tensors[i];
+    struct ck_sweep sweep = {.io = {&run->checkpoint->io},
+                             .findings = {&run->findings},
+                             .progress = run->progress,
+                             .context = run,
+                             .scan = scan,
+                             .result_size = sizeof(struct totals),
+                             .finish = finish};
+    int rc = ck_sweep(&sweep, pairs, count, err);
+    free(pairs);
+    return rc;
+}

@@ -1,0 +1,77 @@
+#include "analysis/values.h"
+
+#include <math.h>
+
+#include "base/number.h"
+#include "read/cast.h"
+
+bool ck_is_integer(enum ck_dtype dtype)
+{
+    return ck_dtypes[dtype].kind == CK_KIND_UNSIGNED || ck_dtypes[dtype].kind == CK_KIND_SIGNED;
+}
+
+bool ck_has_values(enum ck_dtype dtype)
+{
+    enum ck_kind kind = ck_dtypes[dtype].kind;
+    return ck_is_integer(dtype) || kind == CK_KIND_FLOAT || kind == CK_KIND_COMPLEX;
+}
+
+bool ck_fits_float(enum ck_dtype dtype)
+{
+    if (ck_is_integer(dtype))
+        return ck_dtypes[dtype].bits <= 16;
+    return ck_dtypes[dtype].kind == CK_KIND_FLOAT && ck_dtypes[dtype].bits <= 32;
+}
+
+static uint64_t load_unsigned(const char *element, unsigned width)
+{
+    /* A constant width makes each of these one instruction. */
+    return width == 8   ? ck_load_le(element, 8)
+           : width == 4 ? ck_load_le(element, 4)
+           : width == 2 ? ck_load_le(element, 2)
+                        : ck_load_le(element, 1);
+}
+
+struct ck_number ck_number_at(const void *elements, size_t index, enum ck_dtype dtype)
+{
+    unsigned width = ck_dtype_width(dtype), spare_bits = 64 - 8 * width;
+    const char *element = (const char *)elements + index * width;
+    switch (ck_dtypes[dtype].kind) {
+    case CK_KIND_FLOAT:
+        return (struct ck_number){ck_float_value(element, dtype), 0};
+    case CK_KIND_COMPLEX:
+        return (struct ck_number){ck_float_value(element, ck_complex_part(dtype)),
+                                  ck_float_value(element + width / 2, ck_complex_part(dtype))};
+    case CK_KIND_SIGNED:
+        return (struct ck_number){(int64_t)(load_unsigned(element, width) << spare_bits) >> spare_bits, 0};
+    default:
+        return (struct ck_number){dtype == CK_BOOL ? *element != 0 : load_unsigned(element, width), 0};
+    }
+}
+
+long double ck_magnitude(struct ck_number number)
+{
+    return number.imaginary == 0 ? fabsl(number.real) : hypotl(number.real, number.imaginary);
+}
+
+const float *ck_as_floats(float *room, const void *elements, size_t count, enum ck_dtype dtype)
+{
+    bool is_signed = ck_dtypes[dtype].kind == CK_KIND_SIGNED;
+    if (dtype == CK_FLOAT32)
+        return elements;
+    if (ck_dtypes[dtype].kind == CK_KIND_FLOAT) {
+        ck_cast(room, CK_FLOAT32, elements, dtype, count);
+    } else if (dtype == CK_BOOL) {
+        for (size_t i = 0; i < count; i++)
+            room[i] = ((const uint8_t *)elements)[i] != 0;
+    } else if (ck_dtype_width(dtype) == 1) {
+        int sign = is_signed ? 0x80 : 0;
+        for (size_t i = 0; i < count; i++)
+            room[i] = (float)((((const uint8_t *)elements)[i] ^ sign) - sign);
+    } else {
+        int sign = is_signed ? 0x8000 : 0;
+        for (size_t i = 0; i < count; i++)
+            room[i] = (float)((((const uint16_t *)elements)[i] ^ sign) - sign);
+    }
+    return room;
+}

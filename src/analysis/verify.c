@@ -1,0 +1,238 @@
+#include "analysis/verify.h"
+
+#include "analysis/checks.h"
+#include "analysis/work.h"
+#include "base/number.h"
+#include "read/read.h"
+#include "store/zip.h"
+
+#define BLOCK_BYTES CK_MIB
+#define RANGE_BYTES (16 * CK_MIB)
+
+/* Of a tensor or an object. */
+struct outcome {
+    const char *failure;
+    uint64_t matched, unchecked_bytes;
+};
+
+/* Bytes that no checksum has read. */
+struct range {
+    struct outcome *owner;
+    struct ck_source *source;
+    uint64_t offset, size;
+    const char *failure;
+};
+
+struct verifier {
+    struct ck_checkpoint *checkpoint;
+    struct ck_arena arena;
+    struct ck_work work;
+    struct ck_checks checks;
+    struct outcome *tensors, *objects;
+    struct range *ranges;
+    size_t range_count;
+};
+
+static int keep_failure(struct verifier *verifier, const char **failure, struct ck_error *err)
+{
+    if (!ck_is_finding(err))
+        return -1;
+    *failure = ck_arena_string(&verifier->arena, err->text, strlen(err->text));
+    return *failure ? 0 : ck_no_memory(err);
+}
+
+static int open_tensor(void *context, size_t index, unsigned worker, struct ck_error *err)
+{
+    struct verifier *verifier = context;
+    struct ck_view view;
+    (void)worker;
+    ck_view_init(&view, verifier->checkpoint->tensors[index]);
+    if (ck_view_open(&view, &verifier->checkpoint->io, err) < 0)
+        return keep_failure(verifier, &verifier->tensors[index].failure, err);
+    return 0;
+}
+
+static int gather_checks(struct verifier *verifier, struct ck_error *err)
+{
+    const struct ck_checkpoint *checkpoint = verifier->checkpoint;
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < checkpoint->checksum_count; i++)
+        rc = ck_checks_add(&verifier->arena, &verifier->checks, checkpoint->checksums[i], err);
+    for (size_t i = 0; i < checkpoint->tensor_count; i++) {
+        const struct ck_tensor *tensor = checkpoint->tensors[i];
+        for (size_t j = 0; rc == 0 && !verifier->tensors[i].failure && j < tensor->piece_count; j++) {
+            const struct ck_layout *layout = tensor->pieces[j].chunk->layout;
+            rc = ck_checks_add(&verifier->arena, &verifier->checks, layout->checksum, err);
+        }
+    }
+    verifier->work.total = ck_max(verifier->checks.bytes, checkpoint->nbytes);
+    return rc;
+}
+
+static int run_check(void *context, size_t index, unsigned worker, struct ck_error *err)
+{
+    struct verifier *verifier = context;
+    struct ck_check *check = verifier->checks.all[index];
+    (void)worker;
+    int rc = ck_checksum_verify(check->checksum, &verifier->checkpoint->io, &check->matched, err);
+    ck_work_advance(&verifier->work, ck_checksum_size(check->checksum));
+    return rc < 0 ? keep_failure(verifier, &check->failure, err) : 0;
+}
+
+static int add_ranges(struct verifier *verifier, struct outcome *owner, const struct ck_tensor *tensor,
+                      const struct ck_chunk *chunk, struct ck_error *err)
+{
+    const struct ck_layout *layout = chunk->layout;
+    uint64_t span = ck_layout_span(layout, tensor->dtype, chunk->shape, chunk->ndim);
+    verifier->work.total += span;
+    for (uint64_t at = 0; at < span; at += RANGE_BYTES) {
+        verifier->ranges =
+            ck_arena_grow(&verifier->arena, verifier->ranges, verifier->range_count, sizeof(struct range));
+        if (!verifier->ranges)
+            return ck_no_memory(err);
+        verifier->ranges[verifier->range_count++] =
+            (struct range){owner, layout->source, layout->offset + at, ck_min(RANGE_BYTES, span - at), NULL};
+    }
+    return 0;
+}
+
+static int plan_tensor(struct verifier *verifier, const struct ck_tensor *tensor, struct outcome *outcome,
+                       struct ck_error *err)
+{
+    for (size_t i = 0; i < tensor->piece_count; i++) {
+        const struct ck_piece *piece = &tensor->pieces[i];
+        struct ck_coverage coverage = ck_checks_cover(&verifier->checks, piece->chunk);
+        if (!outcome->failure)
+            outcome->failure = coverage.failure;
+        if (!coverage.checked && !verifier->checkpoint->gzip_count)
+            outcome->unchecked_bytes +=
+                ck_dtype_bytes(tensor->dtype, piece->box + tensor->ndim, tensor->ndim);
+        /* The boxes of a flat run share a chunk, and lie side by side. */
+        bool repeated = i > 0 && piece[-1].chunk == piece->chunk;
+        if (!outcome->failure && !coverage.read && !repeated &&
+            add_ranges(verifier, outcome, tensor, piece->chunk, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int plan_ranges(struct verifier *verifier, struct ck_error *err)
+{
+    verifier->work.total = verifier->work.done;
+    for (size_t i = 0; i < verifier->checkpoint->tensor_count; i++)
+        if (!verifier->tensors[i].failure &&
+            plan_tensor(verifier, verifier->checkpoint->tensors[i], &verifier->tensors[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+static int read_through(struct verifier *verifier, const struct range *range, unsigned worker,
+                        struct ck_error *err)
+{
+    char *buffer = ck_work_buffer(&verifier->work, worker, err);
+    if (!buffer)
+        return -1;
+    for (uint64_t at = 0; at < range->size; at += BLOCK_BYTES)
+        if (ck_source_read(range->source, buffer, ck_min(BLOCK_BYTES, range->size - at), range->offset + at,
+                           err) < 0)
+            return -1;
+    return 0;
+}
+
+static int read_range(void *context, size_t index, unsigned worker, struct ck_error *err)
+{
+    struct verifier *verifier = context;
+    struct range *range = &verifier->ranges[index];
+    int rc = read_through(verifier, range, worker, err);
+    ck_work_advance(&verifier->work, range->size);
+    return rc < 0 ? keep_failure(verifier, &range->failure, err) : 0;
+}
+
+static int verify_blob(struct verifier *verifier, size_t index, unsigned worker, struct ck_error *err)
+{
+    struct ck_object *object = verifier->checkpoint->objects[index];
+    uint64_t *matched = &verifier->objects[index].matched;
+    struct ck_source *blob = object->blob(object, err);
+    char head[8];
+    if (!blob || ck_source_read(blob, head, ck_min(sizeof head, blob->size), 0, err) < 0)
+        return -1;
+    if (ck_zip_has_magic(head, ck_min(sizeof head, blob->size)) &&
+        ck_zip_verify(&verifier->checkpoint->io, blob, 0, blob->size, matched, err) < 0)
+        return -1;
+    return *matched
+               ? 0
+               : read_through(verifier, &(struct range){.source = blob, .size = blob->size}, worker, err);
+}
+
+static int verify_object(void *context, size_t index, unsigned worker, struct ck_error *err)
+{
+    struct verifier *verifier = context;
+    if (verifier->checkpoint->objects[index]->blob && verify_blob(verifier, index, worker, err) < 0)
+        return keep_failure(verifier, &verifier->objects[index].failure, err);
+    return 0;
+}
+
+static int add_outcome(struct ck_verdict *verdict, struct ck_text key, struct outcome outcome,
+                       struct ck_error *err)
+{
+    if (outcome.failure)
+        return ck_findings_add(&verdict->findings, key, outcome.failure, err);
+    verdict->checksum_count += outcome.matched;
+    verdict->unchecked_bytes += outcome.unchecked_bytes;
+    return 0;
+}
+
+static int conclude(struct verifier *verifier, struct ck_verdict *verdict, struct ck_error *err)
+{
+    const struct ck_checkpoint *checkpoint = verifier->checkpoint;
+    for (size_t i = 0; i < verifier->range_count; i++)
+        if (!verifier->ranges[i].owner->failure)
+            verifier->ranges[i].owner->failure = verifier->ranges[i].failure;
+    int rc = ck_findings_add_unlisted(&verdict->findings, checkpoint, checkpoint->problems,
+                                      checkpoint->problem_count, err);
+    for (size_t i = 0; rc == 0 && i < checkpoint->tensor_count; i++)
+        rc = add_outcome(verdict, checkpoint->tensors[i]->key, verifier->tensors[i], err);
+    for (size_t i = 0; rc == 0 && i < checkpoint->object_count; i++)
+        rc = add_outcome(verdict, checkpoint->objects[i]->key, verifier->objects[i], err);
+    for (size_t i = 0; rc == 0 && i < verifier->checks.count; i++) {
+        const struct ck_check *check = verifier->checks.all[i];
+        struct outcome outcome = {check->blamed ? NULL : check->failure, check->matched, 0};
+        rc = add_outcome(verdict, ck_text_of(check->checksum->source->name), outcome, err);
+    }
+    ck_findings_sort(&verdict->findings);
+    return rc;
+}
+
+static int verify(struct verifier *verifier, struct ck_error *err)
+{
+    size_t tensor_count = verifier->checkpoint->tensor_count,
+           object_count = verifier->checkpoint->object_count;
+    unsigned threads = ck_processors();
+    verifier->tensors =
+        ck_arena_zeroed(&verifier->arena, tensor_count + object_count, sizeof(struct outcome));
+    if (!verifier->tensors)
+        return ck_no_memory(err);
+    verifier->objects = verifier->tensors + tensor_count;
+    if (ck_parallel(tensor_count, threads, open_tensor, verifier, err) < 0 ||
+        gather_checks(verifier, err) < 0 ||
+        ck_parallel(verifier->checks.count, threads, run_check, verifier, err) < 0 ||
+        plan_ranges(verifier, err) < 0 ||
+        ck_parallel(verifier->range_count, threads, read_range, verifier, err) < 0)
+        return -1;
+    return ck_parallel(object_count, threads, verify_object, verifier, err);
+}
+
+int ck_verify(struct ck_checkpoint *checkpoint, struct ck_progress progress, struct ck_verdict *verdict,
+              struct ck_error *err)
+{
+    pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    struct verifier verifier = {.checkpoint = checkpoint,
+                                .arena = {.lock = &lock},
+                                .work = {.progress = progress, .buffer_size = BLOCK_BYTES}};
+    *verdict = (struct ck_verdict){.checksum_count = checkpoint->gzip_count};
+    int rc = verify(&verifier, err) < 0 ? -1 : conclude(&verifier, verdict, err);
+    ck_work_end(&verifier.work);
+    ck_checks_free(&verifier.checks);
+    ck_arena_free(&verifier.arena);
+    return rc;
+}

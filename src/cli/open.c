@@ -1,0 +1,43 @@
+#include "cli/open.h"
+
+#include "cli/bar.h"
+#include "cli/messages.h"
+#include "cli/units.h"
+
+#define PROBLEMS_SHOWN 5
+
+static void report_to_both(void *context, uint64_t done, uint64_t total)
+{
+    const struct ck_progress *both = context;
+    for (int i = 0; i < 2; i++)
+        if (both[i].report)
+            both[i].report(both[i].context, done, total);
+}
+
+struct ck_checkpoint *ck_cli_open(const char *path, const struct ck_options *options, struct ck_error *err)
+{
+    struct ck_progress both[] = {ck_bar_start("indexing", 0), options->store.progress};
+    struct ck_options with_bar = *options;
+    with_bar.store.progress = (struct ck_progress){report_to_both, both};
+    struct ck_checkpoint *checkpoint = ck_checkpoint_open(path, &with_bar, err);
+    ck_bar_erase();
+    for (size_t i = 0; checkpoint && i < checkpoint->warning_count; i++)
+        ck_warn("%s", checkpoint->warnings[i]);
+    return checkpoint;
+}
+
+void ck_warn_of_problems(const struct ck_checkpoint *checkpoint)
+{
+    for (size_t i = 0; i < checkpoint->problem_count && i < PROBLEMS_SHOWN; i++)
+        ck_warn("%.500s: %s", checkpoint->problems[i].key.data, checkpoint->problems[i].message);
+    if (checkpoint->problem_count > PROBLEMS_SHOWN)
+        ck_warn("and %s; 'ckptfs verify' lists them all",
+                ck_counted(checkpoint->problem_count - PROBLEMS_SHOWN, "more problem").text);
+}
+
+void ck_say_problems(const char *source, const struct ck_problem *problems, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        ck_say("%s%s%.500s: %s", source ? source : "", source ? ": " : "", problems[i].key.data,
+               problems[i].message);
+}

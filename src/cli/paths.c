@@ -1,0 +1,91 @@
+#include "cli/paths.h"
+
+#include "cli/guess.h"
+#include "vfs/names.h"
+
+struct ck_tree *ck_request_tree(const struct ck_request *request, struct ck_error *err)
+{
+    struct ck_tree_options options = {.assets = request->options[0].assets,
+                                      .shard_size = request->options[0].shard_size};
+    return ck_tree_new(request->checkpoint[0], options, err);
+}
+
+size_t ck_copy_block_size(const struct ck_checkpoint *checkpoint)
+{
+    /* In a gzip, each block may start with a seek. Elsewhere it is best kept in the processor's cache. */
+    return checkpoint->gzip_count ? 8 * CK_MIB : CK_MIB;
+}
+
+static bool exists(struct ck_tree *tree, const struct ck_buffer *path)
+{
+    struct ck_error ignored;
+    ck_node node;
+    if (path->failed || ck_tree_resolve(tree, ck_text_in(path).data, &node, &ignored) < 0)
+        return false;
+    ck_tree_forget(tree, node);
+    return true;
+}
+
+static int offer_entry(void *guess, const struct ck_entry *entry, struct ck_error *err)
+{
+    (void)err;
+    ck_guess_offer(guess, ck_text_of(entry->name));
+    return 0;
+}
+
+/* Appends the name in the folder `path` that is nearest to `word`. */
+static void add_nearest(struct ck_tree *tree, struct ck_buffer *path, struct ck_text word)
+{
+    struct ck_guess guess = ck_guess_for(word);
+    struct ck_error ignored;
+    ck_node folder;
+    if (!path->failed && ck_tree_resolve(tree, ck_text_in(path).data, &folder, &ignored) == 0) {
+        ck_tree_list(tree, folder, 0, offer_entry, &guess, &ignored);
+        ck_tree_forget(tree, folder);
+    }
+    if (*guess.best)
+        ck_buffer_puts(path, guess.best);
+    else
+        ck_buffer_add(path, word.data, word.size);
+}
+
+/* Appends `rest` to the folder `path`, mending each name that is not there. A slice stays as it is. */
+static bool mend(struct ck_tree *tree, struct ck_buffer *path, const char *rest)
+{
+    size_t folder_size = path->size, size = strcspn(rest, "/");
+    ck_buffer_add(path, rest, size);
+    if (!exists(tree, path)) {
+        ck_buffer_truncate(path, folder_size);
+        ck_name_add(path, ck_text_of(rest)); /* a key that was not escaped */
+        if (exists(tree, path))
+            return true;
+        size_t name_size = strcspn(rest, "/@");
+        ck_buffer_truncate(path, folder_size);
+        add_nearest(tree, path, (struct ck_text){rest, name_size});
+        ck_buffer_add(path, rest + name_size, size - name_size);
+    }
+    if (!exists(tree, path))
+        return false;
+    if (!rest[size])
+        return true;
+    ck_buffer_puts(path, "/");
+    return mend(tree, path, rest + size + strspn(rest + size, "/"));
+}
+
+int ck_find_path(struct ck_tree *tree, const char *path, ck_node *node, struct ck_error *err)
+{
+    if (ck_tree_resolve(tree, path, node, err) == 0)
+        return 0;
+    static const char *const starts[] = {"", "tensors/"};
+    struct ck_buffer mended = {0};
+    for (size_t i = 0; i < CK_COUNT(starts) && err->code == ENOENT; i++) {
+        ck_buffer_truncate(&mended, 0);
+        ck_buffer_puts(&mended, starts[i]);
+        if (mend(tree, &mended, path) && !mended.failed) {
+            ck_suggest(err, "", mended.data);
+            break;
+        }
+    }
+    ck_buffer_free(&mended);
+    return -1;
+}
