@@ -12,3 +12,5 @@ struct ck_moments {
 
 /* `count` is a multiple of CK_LANES, and not 0. Every processor adds in the same order. */
 struct ck_moments ck_moments_of(const float *values, size_t count);
+/* The same without AVX2. */
+struct ck_moments ck_moments_portable(const float *values, size_t count);
