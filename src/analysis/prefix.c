@@ -25,10 +25,10 @@ static bool is_training_state(const char *key)
     return false;
 }
 
+/* Scalars and int64 tensors are counters and indexes. */
 static bool is_weight(const struct ck_tensor *tensor)
 {
-    return tensor->ndim > 0 && ck_dtypes[tensor->dtype].kind == CK_KIND_FLOAT &&
-           !is_training_state(tensor->key.data);
+    return tensor->ndim > 0 && tensor->dtype != CK_INT64 && !is_training_state(tensor->key.data);
 }
 
 static size_t up_to_last_dot(const char *key, size_t size)

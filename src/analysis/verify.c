@@ -107,7 +107,7 @@ static int plan_tensor(struct verifier *verifier, const struct ck_tensor *tensor
         if (!coverage.checked && !verifier->checkpoint->gzip_count)
             outcome->unchecked_bytes +=
                 ck_dtype_bytes(tensor->dtype, piece->box + tensor->ndim, tensor->ndim);
-        /* The boxes of a flat run share a chunk, and lie side by side. */
+        /* The boxes of a flat run share a chunk. */
         bool repeated = i > 0 && piece[-1].chunk == piece->chunk;
         if (!outcome->failure && !coverage.read && !repeated &&
             add_ranges(verifier, outcome, tensor, piece->chunk, err) < 0)

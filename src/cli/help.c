@@ -43,6 +43,8 @@ void ck_add_overview(struct ck_buffer *text, const struct ck_verb *const *verbs)
     ck_buffer_printf(text,
                      "\nOptions (for a mount, also -o NAME=VALUE):\n%s"
                      "  --json                  for info, ls, stats, diff and verify\n"
+                     "  -o direct_io, allow_other, auto_unmount, uid=N, gid=N, umask=MODE\n"
+                     "                          for a mount only\n"
                      "  --help, --version       'ckptfs VERB --help' says more\n"
                      "\nOnly mount and unmount need FUSE. The exit status is 0, 1 for a finding of stats, "
                      "diff or verify,\n"

@@ -1,5 +1,8 @@
 #include "cli/output.h"
 
+#include <locale.h>
+#include <wchar.h>
+
 #include "base/limits.h"
 #include "base/number.h"
 #include "cli/bar.h"
@@ -14,8 +17,14 @@
 static size_t cell_width(const char *cell, size_t size)
 {
     size_t width = 0;
-    for (size_t i = 0; i < size; i++)
-        width += (cell[i] & 0xC0) != 0x80;
+    for (size_t at = 0; at < size; at++) {
+        unsigned char c = (unsigned char)cell[at];
+        wchar_t wide;
+        if (c >= 0xC0 && mbrtowc(&wide, cell + at, size - at, &(mbstate_t){0}) <= size && wcwidth(wide) >= 0)
+            width += (size_t)wcwidth(wide);
+        else
+            width += (c & 0xC0) != 0x80;
+    }
     return width;
 }
 
@@ -45,14 +54,24 @@ static void align(struct ck_output *out, struct ck_buffer *aligned)
     }
 }
 
+static void lay_out(struct ck_output *out, struct ck_buffer *aligned)
+{
+    /* Only for the widths of characters: the process's locale would change what a glob matches. */
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0), before = uselocale(utf8);
+    ck_buffer_truncate(aligned, 0);
+    measure(out);
+    align(out, aligned);
+    uselocale(before);
+    if (utf8)
+        freelocale(utf8);
+}
+
 int ck_output_flush(struct ck_output *out, struct ck_error *err)
 {
     struct ck_buffer *ready = &out->text;
     if (out->style == CK_TERMINAL && out->alignment && out->text.size && !out->text.failed) {
         ready = &out->scratch;
-        ck_buffer_truncate(ready, 0);
-        measure(out);
-        align(out, ready);
+        lay_out(out, ready);
     }
     if (ck_buffer_check(&out->text, err) < 0 || ck_buffer_check(&out->scratch, err) < 0)
         return -1;
