@@ -1,4 +1,4 @@
-"""paddle-* cases assembled without Paddle, for what its installable releases cannot write on a CPU or at a small size.
+"""paddle-* cases assembled from Paddle's source: PaddleNLP shards, split arrays at a small size, and rarer layouts.
 
 Needs numpy, ml_dtypes and safetensors. Expected hashes come from the full tensors, before they are split.
 """
