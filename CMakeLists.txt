@@ -52,6 +52,9 @@ file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.c src/fuse/*.c)
 add_executable(ckptfs ${program_sources})
 target_link_libraries(ckptfs PRIVATE ckptfs_core PkgConfig::FUSE)
 
+add_subdirectory(src/lib)
+add_subdirectory(src/package)
+
 if(CKPTFS_TESTS)
   enable_testing()
   add_subdirectory(tests)

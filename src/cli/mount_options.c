@@ -4,9 +4,11 @@
 #include <stdlib.h>
 
 /* What mount(8), its helper and fstab add. The mount is always ro, nosuid and nodev, and has no atimes. */
-static const char *const ignored_options[] = {"?(r[ow]|defaults|exec|_netdev|nofail|users|owner|group)",
+static const char *const ignored_options[] = {"",
+                                              "@(r[ow]|defaults|exec|_netdev|nofail|users|owner|group)",
                                               "?(no)@(dev|suid|auto|user|?(dir|rel|strict)atime|lazytime)",
-                                              "@(?(a|dir)sync|silent|loud)", "@(user=|comment=|[xX]-)*",
+                                              "@(?(a|dir)sync|silent|loud)",
+                                              "@(user=|comment=|[xX]-)*",
                                               NULL};
 static const char *const kernel_options[] = {"noexec", "default_permissions", "?(fs|def|root)context=*",
                                              NULL};
@@ -137,6 +139,8 @@ static int parse_long(struct ck_mount_options *options, const char *word, struct
     if (!name)
         return ck_no_memory(err);
     const char *value = split_value(name);
+    for (char *dash; (dash = strchr(name, '-'));)
+        *dash = '_';
     return set_option(options, name, value || !takes_value(name) ? value : take_word(words), err);
 }
 

@@ -1,0 +1,83 @@
+#include "formats/open.h"
+#include "lib/api.h"
+
+static int set_options(struct ck_options *options, const char *const *items, struct ck_error *err)
+{
+    for (; items && *items; items++) {
+        const char *equals = strchr(*items, '=');
+        if (!equals)
+            return ck_fail(err, EINVAL, "option \"%s\" is not NAME=VALUE", *items);
+        const char *name = ck_arena_string(&options->arena, *items, (size_t)(equals - *items));
+        if (!name)
+            return ck_no_memory(err);
+        if (ck_options_set(options, name, equals + 1, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+struct ckptfs *ckptfs_open(const char *path, const char *const *options)
+{
+    struct ck_error err;
+    struct ck_options parsed;
+    ck_options_init(&parsed);
+    struct ck_checkpoint *checkpoint =
+        set_options(&parsed, options, &err) < 0 ? NULL : ck_checkpoint_open(path, &parsed, &err);
+    ck_options_free(&parsed);
+    if (!checkpoint)
+        ck_api_fail(&err);
+    return (struct ckptfs *)checkpoint;
+}
+
+void ckptfs_close(struct ckptfs *handle)
+{
+    if (handle)
+        ck_checkpoint_close(ck_api_checkpoint(handle));
+}
+
+int ckptfs_check(const struct ckptfs *handle)
+{
+    const struct ck_checkpoint *checkpoint = ck_api_checkpoint(handle);
+    if (!checkpoint->problem_count)
+        return 0;
+    struct ck_error err;
+    const struct ck_problem *first = checkpoint->problems;
+    ck_error_set(&err, CK_DAMAGED, "\"%.*s\": %s", (int)first->key.size, first->key.data, first->message);
+    return ck_api_fail(&err);
+}
+
+int64_t ckptfs_count(const struct ckptfs *handle)
+{
+    return (int64_t)ck_api_checkpoint(handle)->tensor_count;
+}
+
+const struct ck_tensor *ck_api_tensor(const struct ckptfs *handle, int64_t number, struct ck_error *err)
+{
+    if (number >= 0 && number < ckptfs_count(handle))
+        return ck_api_checkpoint(handle)->tensors[number];
+    ck_error_set(err, EINVAL, "there is no tensor number %" PRId64, number);
+    return NULL;
+}
+
+const char *ckptfs_key(const struct ckptfs *handle, int64_t number, size_t *size)
+{
+    struct ck_error err;
+    const struct ck_tensor *tensor = ck_api_tensor(handle, number, &err);
+    if (!tensor) {
+        ck_api_fail(&err);
+        return NULL;
+    }
+    if (size)
+        *size = tensor->key.size;
+    return tensor->key.data;
+}
+
+int64_t ckptfs_find(const struct ckptfs *handle, const char *key)
+{
+    ptrdiff_t number = ck_checkpoint_find(ck_api_checkpoint(handle), ck_text_of(key));
+    if (number >= 0)
+        return number;
+    struct ck_error err;
+    ck_error_set(&err, ENOENT, "there is no tensor \"%s\"", key);
+    return ck_api_fail(&err);
+}
