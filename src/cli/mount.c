@@ -57,7 +57,7 @@ static int mount_checkpoint(struct ck_mount_options *options, struct ck_checkpoi
     return status;
 }
 
-static int choose_point(struct ck_mount_options *options, struct ck_mount_point *point, struct ck_error *err)
+static int prepare_point(struct ck_mount_options *options, struct ck_mount_point *point, struct ck_error *err)
 {
     options->server.is_mounted = ck_match_numbered(options->folder, "/dev/fd/#", NULL);
     options->server.point = options->server.is_mounted ? options->folder : point->path;
@@ -65,14 +65,17 @@ static int choose_point(struct ck_mount_options *options, struct ck_mount_point 
         return 0;
     if (ck_mount_point_find(point, options->folder, err) < 0)
         return ck_wrap(err, "DIR must be a folder to mount on");
-    return ck_mount_point_check(point, options->source, options->checkpoint.assets, err);
+    if (ck_mount_point_check(point, options->source, options->checkpoint.assets, err) < 0)
+        return -1;
+    /* A watcher that starts now holds no copy of the checkpoint. */
+    return options->auto_unmount ? ck_daemon_watch(point->path, err) : 0;
 }
 
 static int mount_source(struct ck_mount_options *options)
 {
     struct ck_error err;
     struct ck_mount_point point;
-    if (choose_point(options, &point, &err) < 0)
+    if (prepare_point(options, &point, &err) < 0)
         return ck_trouble(&err);
     if (options->foreground)
         options->checkpoint.store.progress.report = ck_daemon_report_progress;

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/messages.h"
+#include "cli/mount_point.h"
 
 static int parent = -1; /* a socket to the process that waits */
 static atomic_bool uses_syslog;
@@ -58,35 +59,36 @@ void ck_daemon_report_progress(void *context, uint64_t done, uint64_t total)
     notify_systemd(state);
 }
 
-_Noreturn static void wait_for_daemon(int daemon)
+/* As fork, and gives each side its end of a socket. */
+static pid_t fork_linked(int *link, struct ck_error *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return ck_fail_errno(err, "cannot start a process");
+    pid_t child = fork();
+    if (child < 0) {
+        ck_error_set_errno(err, "cannot start a process");
+        close(ends[0]);
+    }
+    close(ends[child != 0]);
+    *link = ends[child == 0];
+    return child;
+}
+
+/* False if the other side ends first. */
+static bool wait_for_byte(int link)
 {
     char byte;
     ssize_t size;
     do
-        size = read(daemon, &byte, 1);
+        size = read(link, &byte, 1);
     while (size < 0 && errno == EINTR);
-    if (size != 1)
-        ck_say("the daemon ended before the mount was usable");
-    _exit(size == 1 ? CK_EXIT_OK : CK_EXIT_TROUBLE);
+    return size == 1;
 }
 
-int ck_daemon_detach(struct ck_error *err)
+static int leave_session(struct ck_error *err)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return ck_fail_errno(err, "cannot start the daemon");
-    pid_t child = fork();
-    if (child < 0) {
-        ck_error_set_errno(err, "cannot start the daemon");
-        close(ends[0]);
-        close(ends[1]);
-        return -1;
-    }
-    close(ends[child ? 1 : 0]);
-    if (child)
-        wait_for_daemon(ends[0]);
-    parent = ends[1];
-    return setsid() < 0 || chdir("/") < 0 ? ck_fail_errno(err, "cannot start the daemon") : 0;
+    return setsid() < 0 || chdir("/") < 0 ? ck_fail_errno(err, "cannot leave the session") : 0;
 }
 
 /* Whoever reads the command's output waits until no process holds it. */
@@ -98,6 +100,33 @@ static void close_streams(void)
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(null, fd);
     close(null);
+}
+
+int ck_daemon_detach(struct ck_error *err)
+{
+    pid_t child = fork_linked(&parent, err);
+    if (child <= 0)
+        return child < 0 ? -1 : leave_session(err);
+    if (wait_for_byte(parent))
+        _exit(CK_EXIT_OK);
+    ck_say("the daemon ended before the mount was usable");
+    _exit(CK_EXIT_TROUBLE);
+}
+
+/* libfuse's auto_unmount does nothing for a user of fusermount3 3.14, which may not look at the mount. */
+int ck_daemon_watch(const char *folder, struct ck_error *err)
+{
+    int link;
+    pid_t child = fork_linked(&link, err);
+    if (child)
+        return child < 0 ? -1 : 0;
+    (void)leave_session(err);
+    close_streams();
+    wait_for_byte(link);
+    struct ck_mount_point point;
+    if (ck_mount_point_find(&point, folder, err) == 0 && point.is_ckptfs && point.is_dead)
+        (void)ck_mount_point_unmount(&point, err);
+    _exit(CK_EXIT_OK);
 }
 
 void ck_daemon_ready(void)

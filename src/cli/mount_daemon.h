@@ -8,6 +8,8 @@ void ck_daemon_reserve_streams(void);
 
 /* Returns in a new process. The old one exits with 0 once this one calls ck_daemon_ready, or else with 2. */
 int ck_daemon_detach(struct ck_error *err);
+/* Starts a process that clears the mount on `folder` if it is dead once this one and its forks have ended. */
+int ck_daemon_watch(const char *folder, struct ck_error *err);
 /* Without a process to release, it tells systemd, if that is listening. */
 void ck_daemon_ready(void);
 /* To standard error, or to syslog once the process is detached and ready. */

@@ -32,13 +32,13 @@ static int set_number(int64_t *number, const char *name, const char *value, int 
     return 0;
 }
 
-static bool *flag_named(struct ck_server_options *server, const char *name)
+static bool *flag_named(struct ck_mount_options *options, const char *name)
 {
     if (strcmp(name, "direct_io") == 0)
-        return &server->direct_io;
+        return &options->server.direct_io;
     if (strcmp(name, "allow_other") == 0)
-        return &server->allow_other;
-    return strcmp(name, "auto_unmount") == 0 ? &server->auto_unmount : NULL;
+        return &options->server.allow_other;
+    return strcmp(name, "auto_unmount") == 0 ? &options->auto_unmount : NULL;
 }
 
 static bool takes_value(const char *name)
@@ -52,7 +52,7 @@ static int set_option(struct ck_mount_options *options, const char *name, const 
                       struct ck_error *err)
 {
     struct ck_server_options *server = &options->server;
-    bool *flag = flag_named(server, name);
+    bool *flag = flag_named(options, name);
     if (!flag && !takes_value(name))
         return ck_fail(err, EINVAL, "unknown option \"%s\"", name);
     if (!flag == !value)

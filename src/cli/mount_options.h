@@ -6,7 +6,7 @@
 
 struct ck_mount_options {
     const char *source, *folder;
-    bool foreground;
+    bool foreground, auto_unmount;
     struct ck_options checkpoint;    /* its arena holds this struct's strings too */
     struct ck_server_options server; /* as far as the command line gives them */
 };

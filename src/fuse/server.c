@@ -37,8 +37,6 @@ static void add_mount_options(struct ck_buffer *out, const struct ck_server_opti
         ck_buffer_printf(out, "%s%c", *at == ',' || *at == '\\' ? "\\" : "", *at);
     if (options->allow_other)
         ck_buffer_puts(out, ",allow_other,default_permissions");
-    if (options->auto_unmount)
-        ck_buffer_puts(out, ",auto_unmount");
     if (options->kernel_options)
         ck_buffer_printf(out, ",%s", options->kernel_options);
 }
@@ -58,31 +56,27 @@ static int open_session(struct ck_server *server, char *mount_options)
 
 static int fail_with_output(int output, struct ck_error *err)
 {
-    char text[sizeof err->text / 2] = "";
-    ssize_t size = pread(output, text, sizeof text - 1, 0);
-    for (ssize_t i = 0; i < size; i++)
-        if (text[i] == '\n')
-            text[i] = i + 1 < size ? ' ' : '\0';
-    return ck_fail(err, EIO, "%s", size > 0 ? text : "libfuse gave no reason");
+    char text[sizeof err->text] = "";
+    if (pread(output, text, sizeof text - 1, 0) <= 0)
+        return ck_fail(err, EIO, "libfuse gave no reason");
+    return ck_fail(err, EIO, "%.*s", (int)strcspn(text, "\n"), text);
 }
 
-/* libfuse and fusermount3 explain a failure only on standard error. And with auto_unmount, fusermount3 lives
- * on, and would keep the caller's pipes open. */
+/* libfuse and fusermount3 explain a failure only on standard error. */
 static int open_session_quietly(struct ck_server *server, char *mount_options, struct ck_error *err)
 {
-    int fds[] = {memfd_create("output", MFD_CLOEXEC), fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0),
-                 fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)};
-    int result = fds[0] < 0 || fds[1] < 0 || fds[2] < 0 ? ck_fail_errno(err, "no descriptor") : 0;
-    if (result == 0) {
-        dup2(fds[0], STDOUT_FILENO);
-        dup2(fds[0], STDERR_FILENO);
-        result = open_session(server, mount_options) < 0 ? fail_with_output(fds[0], err) : 0;
-        dup2(fds[1], STDOUT_FILENO);
-        dup2(fds[2], STDERR_FILENO);
+    int output = memfd_create("output", MFD_CLOEXEC), saved = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0),
+        result;
+    if (output < 0 || saved < 0 || dup2(output, STDERR_FILENO) < 0) {
+        result = ck_fail_errno(err, "cannot redirect standard error");
+    } else {
+        result = open_session(server, mount_options) < 0 ? fail_with_output(output, err) : 0;
+        dup2(saved, STDERR_FILENO);
     }
-    for (size_t i = 0; i < CK_COUNT(fds); i++)
-        if (fds[i] >= 0)
-            close(fds[i]);
+    if (output >= 0)
+        close(output);
+    if (saved >= 0)
+        close(saved);
     return result;
 }
 

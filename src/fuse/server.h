@@ -11,7 +11,7 @@ struct ck_server_options {
     const char *point;          /* a canonical path, or "/dev/fd/N" */
     bool is_mounted;            /* it is the latter: a connection that someone else has mounted */
     const char *kernel_options; /* more for mount(2), separated by commas, or NULL */
-    bool allow_other, auto_unmount, direct_io;
+    bool allow_other, direct_io;
     int64_t uid, gid, umask; /* each overrides the source's, unless it is -1 */
 
     /* Any thread may call these. `text` is not escaped. */
