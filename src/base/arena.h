@@ -44,4 +44,14 @@ int ck_arena_defer(struct ck_arena *arena, void (*cleanup)(void *), void *object
 
 void ck_arena_free(struct ck_arena *arena);
 
+/* A zeroed object. ck_make also sets the error if there is no memory. */
 #define ck_new(arena, type) ((type *)ck_arena_zeroed(arena, 1, sizeof(type)))
+#define ck_make(arena, type, err) ((type *)ck_allocated(ck_new(arena, type), err))
+
+/* Passes on the result of any allocation, setting the error if it is NULL. */
+static inline void *ck_allocated(void *memory, struct ck_error *err)
+{
+    if (!memory)
+        (void)ck_no_memory(err);
+    return memory;
+}

@@ -163,7 +163,7 @@ void ck_add_float(struct ck_buffer *out, double value)
         return;
     }
     /* 15 digits always survive a normal double, so %g's dropped zeros give any shorter form. */
-    char text[32];
+    char text[40];
     for (int digits = isnormal(value) ? 15 : 1; digits <= 17; digits++) {
         snprintf(text, sizeof text, "%.*g", digits, value);
         if (strtod(text, NULL) == value)

@@ -103,3 +103,14 @@ void ck_map_free(struct ck_map *map)
     free(map->slots);
     *map = (struct ck_map){0};
 }
+
+static void free_map(void *map)
+{
+    ck_map_free(map);
+}
+
+struct ck_map *ck_map_new(struct ck_arena *arena, struct ck_error *err)
+{
+    struct ck_map *map = ck_make(arena, struct ck_map, err);
+    return map && ck_arena_defer(arena, free_map, map, err) == 0 ? map : NULL;
+}

@@ -1,6 +1,7 @@
 /* A hash map from bytes to pointers. It copies no key: each must outlive the map. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/text.h"
 
 /* Zero-initialise one. Any number of threads may read it while none writes. */
@@ -19,3 +20,5 @@ int ck_map_put(struct ck_map *map, struct ck_text key, void *value, struct ck_er
 /* Makes room for `count` keys in all. */
 int ck_map_reserve(struct ck_map *map, size_t count, struct ck_error *err);
 void ck_map_free(struct ck_map *map);
+/* An empty map that is freed with the arena. */
+struct ck_map *ck_map_new(struct ck_arena *arena, struct ck_error *err);

@@ -17,6 +17,7 @@ struct ck_source_ops {
     int (*prepare)(struct ck_source *source, struct ck_error *err);
     /* Optional: the source that holds these bytes verbatim, with *offset moved to their place; or NULL. */
     struct ck_source *(*unwrap)(struct ck_source *source, uint64_t *offset);
+    bool packed; /* it is a struct ck_stream */
 };
 
 /* `count` runs of `length` bytes, `stride` apart in the source and `out_stride` apart in memory. */

@@ -18,6 +18,7 @@ struct ck_member {
     /* In natural order. Valid once ck_member_list has succeeded. */
     struct ck_member **children;
     size_t child_count;
+    bool holds_weights;        /* set by whoever finds that out */
     struct ck_folder *on_disk; /* NULL in an archive */
 };
 

@@ -17,7 +17,7 @@ struct ck_zip {
     struct ck_source *source;
     struct ck_zip_entry *entries;
     size_t count;
-    struct ck_map by_name;
+    struct ck_map *by_name;
 };
 
 bool ck_zip_has_magic(const void *head, size_t size);

@@ -1,0 +1,227 @@
+#include "io/file.h"
+
+#include <fcntl.h>
+#include <sys/queue.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/number.h"
+
+#define MOST_IDLE 1024
+
+struct ck_file {
+    struct ck_source source;
+    struct ck_file_pool *pool;
+    const char *path;
+    struct ck_file_identity identity;
+    /* Guarded by the pool's lock. */
+    int fd;
+    unsigned users;
+    TAILQ_ENTRY(ck_file) link;
+};
+
+struct ck_file_pool {
+    struct ck_arena *arena;
+    pthread_mutex_t lock;
+    TAILQ_HEAD(, ck_file) idle; /* open and unused, oldest first */
+    size_t idle_count, idle_limit;
+};
+
+static struct ck_file_identity identity_of(const struct stat *status)
+{
+    return (struct ck_file_identity){
+        status->st_dev,          status->st_ino,         (uint64_t)status->st_size, status->st_mtim.tv_sec,
+        status->st_mtim.tv_nsec, status->st_ctim.tv_sec, status->st_ctim.tv_nsec};
+}
+
+static int fail_changed(const struct ck_file *file, struct ck_error *err)
+{
+    return ck_fail(err, CK_CHANGED, "%s: changed, replaced or deleted since the checkpoint was opened",
+                   file->source.name);
+}
+
+static int check_descriptor(const struct ck_file *file, int fd, struct ck_error *err)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return ck_fail_errno(err, "%s", file->source.name);
+    struct ck_file_identity now = identity_of(&status);
+    return memcmp(&now, &file->identity, sizeof now) == 0 ? 0 : fail_changed(file, err);
+}
+
+/* Closes the oldest idle descriptor if there are more than `keep`. */
+static bool close_idle(struct ck_file_pool *pool, size_t keep)
+{
+    int fd = -1;
+    pthread_mutex_lock(&pool->lock);
+    if (pool->idle_count > keep) {
+        struct ck_file *oldest = TAILQ_FIRST(&pool->idle);
+        TAILQ_REMOVE(&pool->idle, oldest, link);
+        pool->idle_count--;
+        fd = oldest->fd;
+        oldest->fd = -1;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0;
+}
+
+static int open_unchanged(struct ck_file *file, struct ck_error *err)
+{
+    int fd;
+    /* O_NONBLOCK: the name may have become a FIFO. */
+    while ((fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) < 0) {
+        if (errno == ENOENT)
+            return fail_changed(file, err);
+        ck_error_set_errno(err, "%s", file->source.name);
+        bool crowded = err->code == EMFILE || err->code == ENFILE;
+        if (err->code != EINTR && !(crowded && close_idle(file->pool, 0)))
+            return -1;
+    }
+    if (check_descriptor(file, fd, err) < 0) {
+        close(fd);
+        return -1;
+    }
+    return fd;
+}
+
+/* Counts a user of the file's descriptor, which becomes `fresh` if there is none. */
+static int use_descriptor(struct ck_file *file, int fresh)
+{
+    struct ck_file_pool *pool = file->pool;
+    pthread_mutex_lock(&pool->lock);
+    if (file->fd < 0) {
+        file->fd = fresh;
+    } else if (!file->users) {
+        TAILQ_REMOVE(&pool->idle, file, link);
+        pool->idle_count--;
+    }
+    int fd = file->fd;
+    file->users += fd >= 0;
+    pthread_mutex_unlock(&pool->lock);
+    return fd;
+}
+
+int ck_file_acquire(struct ck_file *file, struct ck_error *err)
+{
+    int fd = use_descriptor(file, -1);
+    if (fd >= 0)
+        return fd;
+    int fresh = open_unchanged(file, err);
+    if (fresh < 0)
+        return -1;
+    fd = use_descriptor(file, fresh);
+    if (fd != fresh)
+        close(fresh); /* another thread was quicker */
+    return fd;
+}
+
+int ck_file_check(struct ck_file *file, struct ck_error *err)
+{
+    return check_descriptor(file, file->fd, err);
+}
+
+void ck_file_release(struct ck_file *file)
+{
+    struct ck_file_pool *pool = file->pool;
+    pthread_mutex_lock(&pool->lock);
+    if (--file->users == 0) {
+        TAILQ_INSERT_TAIL(&pool->idle, file, link);
+        pool->idle_count++;
+    }
+    bool crowded = pool->idle_count > pool->idle_limit;
+    pthread_mutex_unlock(&pool->lock);
+    if (crowded)
+        close_idle(pool, pool->idle_limit);
+}
+
+static int read_fully(const struct ck_file *file, char *out, size_t length, uint64_t offset,
+                      struct ck_error *err)
+{
+    for (size_t done = 0; done < length;) {
+        ssize_t got = pread(file->fd, out + done, length - done, (off_t)(offset + done));
+        if (got == 0)
+            return fail_changed(file, err);
+        if (got < 0 && errno != EINTR)
+            return ck_fail_errno(err, "%s", file->source.name);
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return 0;
+}
+
+int ck_file_read_runs(struct ck_file *file, void *out, struct ck_runs runs, struct ck_error *err)
+{
+    if (ck_file_acquire(file, err) < 0)
+        return -1;
+    int rc = 0;
+    for (uint64_t i = 0; i < runs.count && rc == 0; i++)
+        rc = read_fully(file, (char *)out + i * runs.out_stride, runs.length, runs.offset + i * runs.stride,
+                        err);
+    /* Afterwards, so that a change during the read shows too: a write stamps the file before it lands. */
+    if (rc == 0)
+        rc = ck_file_check(file, err);
+    ck_file_release(file);
+    return rc;
+}
+
+static int file_read(struct ck_source *source, void *out, size_t length, uint64_t offset,
+                     struct ck_error *err)
+{
+    struct ck_runs run = {.offset = offset, .length = length, .count = 1};
+    return ck_file_read_runs((struct ck_file *)source, out, run, err);
+}
+
+static int file_prepare(struct ck_source *source, struct ck_error *err)
+{
+    return ck_file_read_runs((struct ck_file *)source, NULL, (struct ck_runs){.count = 0}, err);
+}
+
+static const struct ck_source_ops file_ops = {.read = file_read, .prepare = file_prepare};
+
+struct ck_source *ck_source_file(struct ck_file_pool *pool, const char *path, const char *name,
+                                 const struct stat *status, struct ck_error *err)
+{
+    struct ck_source base = {&file_ops, name, (uint64_t)status->st_size};
+    struct ck_file *file = ck_source_new(pool->arena, sizeof *file, base, err);
+    if (!file)
+        return NULL;
+    *file = (struct ck_file){base, pool, path, identity_of(status), .fd = -1};
+    return &file->source;
+}
+
+struct ck_file *ck_source_as_file(struct ck_source *source)
+{
+    return source->ops == &file_ops ? (struct ck_file *)source : NULL;
+}
+
+const char *ck_file_path(const struct ck_file *file)
+{
+    return file->path;
+}
+
+const struct ck_file_identity *ck_file_identity(const struct ck_file *file)
+{
+    return &file->identity;
+}
+
+static void close_pool(void *pool)
+{
+    while (close_idle(pool, 0))
+        continue;
+}
+
+struct ck_file_pool *ck_file_pool_new(struct ck_arena *arena, struct ck_error *err)
+{
+    struct ck_file_pool *pool = ck_make(arena, struct ck_file_pool, err);
+    if (!pool)
+        return NULL;
+    /* An eighth each leaves room for a second checkpoint, for files in use and for the front end. */
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    *pool = (struct ck_file_pool){.arena = arena,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .idle_limit = ck_min(limit.rlim_cur / 8, MOST_IDLE)};
+    TAILQ_INIT(&pool->idle);
+    return ck_arena_defer(arena, close_pool, pool, err) < 0 ? NULL : pool;
+}

@@ -1,0 +1,195 @@
+#include "io/stream.h"
+
+#include <stdlib.h>
+#include <sys/queue.h>
+
+#include "base/number.h"
+
+#define BLOCK_BUDGET (16 * CK_MIB)
+#define MOST_CURSORS 64
+
+struct cursor {
+    uint64_t owner;
+    const struct ck_codec *codec;
+    void *decoder;
+    /* While busy, it caches each block from `position` to `goal`. While idle, the two are equal. */
+    uint64_t position, goal;
+    bool busy;
+    TAILQ_ENTRY(cursor) link;
+};
+
+struct ck_cursor_pool {
+    pthread_mutex_t lock;
+    pthread_cond_t released;
+    TAILQ_HEAD(, cursor) cursors; /* least recently used first */
+    size_t count;
+    struct ck_cache *blocks;
+};
+
+static void free_cursor(struct cursor *cursor)
+{
+    if (cursor && cursor->decoder)
+        cursor->codec->stop(cursor->decoder);
+    free(cursor);
+}
+
+static struct ck_block block_at(const struct ck_stream *stream, uint64_t offset)
+{
+    uint64_t index = offset / CK_STREAM_BLOCK;
+    uint64_t size = ck_min(CK_STREAM_BLOCK, stream->source.size - index * CK_STREAM_BLOCK);
+    return (struct ck_block){stream->owner, index, size};
+}
+
+/* The cursor that gets to `target` soonest, if that is sooner than a new one from `restart` would. */
+static struct cursor *nearest_cursor(const struct ck_stream *stream, uint64_t restart, uint64_t target)
+{
+    struct cursor *best = NULL;
+    for (struct cursor *c = TAILQ_FIRST(&stream->pool->cursors); c; c = TAILQ_NEXT(c, link))
+        if (c->owner == stream->owner && c->position <= target && c->goal >= restart &&
+            (!best || c->goal > best->goal))
+            best = c;
+    return best;
+}
+
+/* Returns 1 with a busy cursor, or 0 after waiting for one that may have cached the block. */
+static int take_cursor(struct ck_stream *stream, struct ck_block block, struct cursor **taken,
+                       struct ck_error *err)
+{
+    struct ck_cursor_pool *pool = stream->pool;
+    uint64_t target = block.index * CK_STREAM_BLOCK, restart = stream->codec->restart_point(stream, target);
+    pthread_mutex_lock(&pool->lock);
+    struct cursor *cursor = nearest_cursor(stream, restart, target);
+    if (cursor && cursor->busy) {
+        pthread_cond_wait(&pool->released, &pool->lock);
+        pthread_mutex_unlock(&pool->lock);
+        return 0;
+    }
+    if (!cursor && (cursor = malloc(sizeof *cursor))) {
+        *cursor = (struct cursor){.owner = stream->owner, .codec = stream->codec, .position = restart};
+        TAILQ_INSERT_TAIL(&pool->cursors, cursor, link);
+        pool->count++;
+    }
+    if (cursor) {
+        cursor->busy = true;
+        cursor->goal = target + block.size;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    *taken = cursor;
+    return cursor ? 1 : ck_no_memory(err);
+}
+
+static void release_cursor(struct ck_cursor_pool *pool, struct cursor *cursor, bool useful)
+{
+    struct cursor *surplus = useful ? NULL : cursor;
+    pthread_mutex_lock(&pool->lock);
+    cursor->busy = false;
+    cursor->position = cursor->goal;
+    TAILQ_REMOVE(&pool->cursors, cursor, link);
+    TAILQ_INSERT_TAIL(&pool->cursors, cursor, link);
+    if (useful && pool->count > MOST_CURSORS)
+        for (surplus = TAILQ_FIRST(&pool->cursors); surplus->busy;)
+            surplus = TAILQ_NEXT(surplus, link);
+    if (surplus) {
+        TAILQ_REMOVE(&pool->cursors, surplus, link);
+        pool->count--;
+    }
+    pthread_cond_broadcast(&pool->released);
+    pthread_mutex_unlock(&pool->lock);
+    free_cursor(surplus);
+}
+
+/* Decodes up to the cursor's goal, and leaves the last block in `data`. */
+static int advance(struct ck_stream *stream, struct cursor *cursor, char *data, struct ck_error *err)
+{
+    if (!cursor->decoder && !(cursor->decoder = stream->codec->start(stream, cursor->position, err)))
+        return -1;
+    for (uint64_t at = cursor->position; at < cursor->goal;) {
+        size_t into_block = at % CK_STREAM_BLOCK, size = block_at(stream, at).size - into_block;
+        if (stream->codec->decode(cursor->decoder, data, size, err) < 0)
+            return -1;
+        if (!into_block)
+            ck_stream_keep(stream, at, data, size);
+        at += size;
+    }
+    return 0;
+}
+
+static int read_in_block(struct ck_stream *stream, char *out, size_t length, uint64_t offset,
+                         struct ck_error *err)
+{
+    struct ck_block block = block_at(stream, offset);
+    struct cursor *cursor = NULL;
+    for (int taken = 0; !taken;) {
+        if (ck_cache_peek(stream->pool->blocks, block, out, length, offset % CK_STREAM_BLOCK))
+            return 0;
+        if ((taken = take_cursor(stream, block, &cursor, err)) < 0)
+            return -1;
+    }
+    char *data = malloc(CK_STREAM_BLOCK);
+    int rc = data ? advance(stream, cursor, data, err) : ck_no_memory(err);
+    release_cursor(stream->pool, cursor, rc == 0 && cursor->goal < stream->source.size);
+    if (rc == 0)
+        memcpy(out, data + offset % CK_STREAM_BLOCK, length);
+    free(data);
+    return rc;
+}
+
+int ck_stream_read(struct ck_source *source, void *out, size_t length, uint64_t offset, struct ck_error *err)
+{
+    for (size_t done = 0, part; done < length; done += part) {
+        part = ck_min(length - done, CK_STREAM_BLOCK - (offset + done) % CK_STREAM_BLOCK);
+        if (read_in_block((struct ck_stream *)source, (char *)out + done, part, offset + done, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int ck_stream_prepare(struct ck_source *source, struct ck_error *err)
+{
+    return ck_source_prepare(((struct ck_stream *)source)->packed, err);
+}
+
+uint64_t ck_source_stored_size(struct ck_source *source)
+{
+    uint64_t offset = 0;
+    struct ck_source *inner = ck_source_resolve(source, &offset);
+    if (!inner->ops->packed)
+        return source->size;
+    return ck_min(source->size, ck_source_stored_size(((struct ck_stream *)inner)->packed));
+}
+
+void ck_stream_keep(struct ck_stream *stream, uint64_t offset, const void *data, size_t size)
+{
+    ck_cache_put(stream->pool->blocks, (struct ck_block){stream->owner, offset / CK_STREAM_BLOCK, size},
+                 data);
+}
+
+void ck_stream_init(struct ck_stream *stream, struct ck_io *io, const struct ck_codec *codec,
+                    struct ck_source *packed)
+{
+    stream->codec = codec;
+    stream->packed = packed;
+    stream->pool = io->cursors;
+    stream->owner = ck_cache_new_owner(io->cursors->blocks);
+}
+
+static void free_cursors(void *object)
+{
+    struct ck_cursor_pool *pool = object;
+    for (struct cursor *cursor = TAILQ_FIRST(&pool->cursors), *next; cursor; cursor = next) {
+        next = TAILQ_NEXT(cursor, link);
+        free_cursor(cursor);
+    }
+}
+
+struct ck_cursor_pool *ck_cursor_pool_new(struct ck_arena *arena, struct ck_error *err)
+{
+    struct ck_cursor_pool *pool = ck_make(arena, struct ck_cursor_pool, err);
+    if (!pool)
+        return NULL;
+    *pool = (struct ck_cursor_pool){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                    .released = PTHREAD_COND_INITIALIZER,
+                                    .blocks = ck_cache_new(arena, BLOCK_BUDGET, err)};
+    TAILQ_INIT(&pool->cursors);
+    return pool->blocks && ck_arena_defer(arena, free_cursors, pool, err) == 0 ? pool : NULL;
+}

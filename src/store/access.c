@@ -1,0 +1,43 @@
+#include "store/access.h"
+
+#include <linux/limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+static bool has_access_list(const char *path)
+{
+    return getxattr(path, "system.posix_acl_access", NULL, 0) > 0;
+}
+
+void ck_access_narrow(struct ck_access *access, const struct stat *status, mode_t needed, const char *path)
+{
+    bool owner = (status->st_mode >> 6 & needed) == needed;
+    bool group = (status->st_mode >> 3 & needed) == needed;
+    bool other = (status->st_mode & needed) == needed;
+    if (path && has_access_list(path))
+        group = other = false; /* it can deny anyone, and the group bits are only its mask */
+
+    /* Where the classes do not line up, a user of ours may be in either of theirs. */
+    bool anyone = group && other;
+    if (status->st_uid != access->uid)
+        owner = anyone || access->uid == 0 || access->uid == geteuid(); /* our own opens are checked anyway */
+    if (status->st_gid != access->gid)
+        group = other = anyone;
+    access->mode &= (owner ? S_IRUSR : 0U) | (group ? S_IRGRP : 0U) | (other ? S_IROTH : 0U);
+}
+
+void ck_access_narrow_by_parents(struct ck_access *access, const char *path)
+{
+    char parent[PATH_MAX];
+    snprintf(parent, sizeof parent, "%s", path);
+    for (char *slash; (slash = strrchr(parent, '/')) && slash > parent;) {
+        struct stat status;
+        *slash = '\0';
+        if (stat(parent, &status) == 0)
+            ck_access_narrow(access, &status, S_IXOTH, parent);
+        else
+            access->mode &= S_IRUSR;
+    }
+}

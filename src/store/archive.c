@@ -1,0 +1,156 @@
+#include "store/archive.h"
+
+#include "base/limits.h"
+
+#define MOST_LINK_HOPS 8
+
+static const char dangling[] = "a link that leads to no file in the archive";
+static const char escaping[] = "refused: a link that leads outside the archive";
+
+struct ck_link {
+    struct ck_link *next;
+    struct ck_member *member;
+    struct ck_text target; /* from the top */
+};
+
+int ck_archive_begin(struct ck_archive *archive, struct ck_arena *arena, const struct ck_member *file,
+                     struct ck_error *err)
+{
+    *archive = (struct ck_archive){.arena = arena, .top = ck_new(arena, struct ck_member)};
+    if (!archive->top)
+        return ck_no_memory(err);
+    *archive->top =
+        (struct ck_member){"", "", .is_folder = true, .access = file->access, .mtime = file->mtime};
+    return 0;
+}
+
+static int add_child(struct ck_archive *archive, struct ck_member **member, struct ck_text path,
+                     bool is_folder, struct ck_error *err)
+{
+    if (archive->by_path.count == CK_MAX_MEMBERS)
+        return ck_over_limit(err, "members in an archive", CK_MAX_MEMBERS);
+    struct ck_member *parent = *member, *child = ck_new(archive->arena, struct ck_member);
+    const char *copy = ck_arena_string(archive->arena, path.data, path.size);
+    struct ck_member **children =
+        ck_arena_grow(archive->arena, parent->children, parent->child_count, sizeof(struct ck_member *));
+    if (!child || !copy || !children)
+        return ck_no_memory(err);
+    const char *slash = strrchr(copy, '/');
+    *child = (struct ck_member){slash ? slash + 1 : copy, copy, parent, is_folder, .access = parent->access,
+                                .mtime = parent->mtime};
+    parent->children = children;
+    *member = children[parent->child_count++] = child;
+    return ck_map_put(&archive->by_path, (struct ck_text){copy, path.size}, child, err);
+}
+
+static int add_path(struct ck_archive *archive, struct ck_member **member, bool is_folder,
+                    struct ck_error *err)
+{
+    struct ck_text whole = ck_text_in(&archive->path);
+    *member = archive->top;
+    if (!whole.size && !is_folder)
+        return ck_damaged(err, "a member has no name");
+    for (size_t end = 0, depth = 0; end < whole.size; end++) {
+        if (++depth > CK_MAX_PATH_DEPTH)
+            return ck_over_limit(err, "folders in a member's path", CK_MAX_PATH_DEPTH);
+        end += strcspn(whole.data + end, "/");
+        struct ck_text path = {whole.data, end};
+        bool wants_folder = is_folder || end < whole.size;
+        struct ck_member *known = ck_map_get(&archive->by_path, path);
+        if (known && known->is_folder != wants_folder)
+            return ck_damaged(err, "%s is both a file and a folder", known->path);
+        if (known)
+            *member = known;
+        else if (add_child(archive, member, path, wants_folder, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+struct ck_member *ck_archive_add(struct ck_archive *archive, struct ck_text path, bool is_folder,
+                                 struct ck_error *err)
+{
+    struct ck_member *member;
+    if (!ck_path_normalise(&archive->path, path)) {
+        ck_error_set(err, CK_ESCAPES, "refusing the member \"%.*s\", which leads outside the archive",
+                     (int)path.size, path.data);
+        return NULL;
+    }
+    if (ck_buffer_check(&archive->path, err) < 0 || add_path(archive, &member, is_folder, err) < 0)
+        return NULL;
+    member->source = NULL;
+    member->problem = NULL;
+    return member;
+}
+
+static void follow(struct ck_archive *archive, struct ck_member *member, struct ck_text target)
+{
+    const struct ck_member *found = ck_map_get(&archive->by_path, target);
+    member->source = found ? found->source : NULL;
+    member->problem = member->source ? NULL : dangling;
+}
+
+int ck_archive_link(struct ck_archive *archive, struct ck_member *member, const char *target, bool symbolic,
+                    struct ck_error *err)
+{
+    /* A hard link names its target from the top; a symbolic one, from its own folder. */
+    bool from_top = !symbolic || target[0] == '/' || member->parent == archive->top;
+    const char *path =
+        from_top ? target : ck_arena_printf(archive->arena, "%s/%s", member->parent->path, target);
+    if (!path)
+        return ck_no_memory(err);
+    if (!ck_path_normalise(&archive->path, ck_text_of(path))) {
+        member->problem = escaping;
+        return 0;
+    }
+    if (ck_buffer_check(&archive->path, err) < 0)
+        return -1;
+    struct ck_text normal = ck_text_in(&archive->path);
+    if (!symbolic) {
+        follow(archive, member, normal);
+        return 0;
+    }
+    struct ck_link *link = ck_new(archive->arena, struct ck_link);
+    if (!link || !(normal.data = ck_arena_string(archive->arena, normal.data, normal.size)))
+        return ck_no_memory(err);
+    *link = (struct ck_link){archive->links, member, normal};
+    archive->links = link;
+    member->problem = dangling; /* until the end: its target may come later */
+    return 0;
+}
+
+static void sort_tree(struct ck_member *folder)
+{
+    ck_member_sort_children(folder);
+    for (size_t i = 0; i < folder->child_count; i++)
+        sort_tree(folder->children[i]);
+}
+
+struct ck_member *ck_archive_end(struct ck_archive *archive, int rc)
+{
+    for (int hop = 0; hop < MOST_LINK_HOPS; hop++)
+        for (struct ck_link *link = archive->links; link; link = link->next)
+            if (link->member->problem == dangling)
+                follow(archive, link->member, link->target);
+    ck_map_free(&archive->by_path);
+    ck_buffer_free(&archive->path);
+    if (rc < 0)
+        return NULL;
+    sort_tree(archive->top);
+    return archive->top;
+}
+
+struct ck_member *ck_zip_as_store(const struct ck_zip *zip, const struct ck_member *file,
+                                  struct ck_error *err)
+{
+    struct ck_archive archive;
+    int rc = ck_archive_begin(&archive, zip->io->arena, file, err);
+    for (size_t i = 0; i < zip->count && rc == 0; i++) {
+        const struct ck_zip_entry *entry = &zip->entries[i];
+        bool is_folder = entry->name.size && entry->name.data[entry->name.size - 1] == '/';
+        struct ck_member *member = ck_archive_add(&archive, entry->name, is_folder, err);
+        if (!member || (!is_folder && !(member->source = ck_zip_source(archive.arena, zip, entry, err))))
+            rc = -1;
+    }
+    return ck_archive_end(&archive, rc);
+}

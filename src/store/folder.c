@@ -1,0 +1,162 @@
+/* Folders on disk. Each is listed on first use, so what lies beside a checkpoint costs nothing. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <linux/limits.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/limits.h"
+#include "store/store.h"
+
+struct ck_folder {
+    struct ck_io *io;
+    const char *path;
+    bool shared;
+    dev_t device;
+    ino_t inode;
+    atomic_bool listed;
+    pthread_mutex_t listing;
+};
+
+static bool is_own_ancestor(const struct ck_member *member, const struct stat *status)
+{
+    int depth = 0;
+    for (const struct ck_member *above = member->parent; above && above->on_disk; above = above->parent)
+        if (++depth > CK_MAX_PATH_DEPTH ||
+            (above->on_disk->device == status->st_dev && above->on_disk->inode == status->st_ino))
+            return true;
+    return false;
+}
+
+/* Fills in a member whose name, path, parent and inherited access are set. */
+static int describe(struct ck_member *member, struct ck_io *io, const char *path, const struct stat *status,
+                    bool shared, struct ck_error *err)
+{
+    bool is_folder = S_ISDIR(status->st_mode);
+    member->mtime = status->st_mtim;
+    ck_access_narrow(&member->access, status, is_folder ? S_IROTH | S_IXOTH : S_IROTH, shared ? path : NULL);
+    if (S_ISREG(status->st_mode))
+        return (member->source = ck_source_file(io->files, path, member->path, status, err)) ? 0 : -1;
+    if (!is_folder || is_own_ancestor(member, status)) {
+        member->problem = is_folder ? "a folder that holds itself or lies too deep" : "not a regular file";
+        return 0;
+    }
+    if (!(member->on_disk = ck_new(io->arena, struct ck_folder)))
+        return ck_no_memory(err);
+    *member->on_disk = (struct ck_folder){
+        io, path, shared, status->st_dev, status->st_ino, .listing = PTHREAD_MUTEX_INITIALIZER};
+    member->is_folder = true;
+    return 0;
+}
+
+static struct ck_member *add_child(struct ck_arena *arena, struct ck_member *parent, const char *path,
+                                   const char *name)
+{
+    struct ck_member *child = ck_new(arena, struct ck_member);
+    struct ck_member **children =
+        ck_arena_grow(arena, parent->children, parent->child_count, sizeof(struct ck_member *));
+    if (!child || !children)
+        return NULL;
+    *child = (struct ck_member){name, path, parent, .access = parent->access, .mtime = parent->mtime};
+    parent->children = children;
+    return children[parent->child_count++] = child;
+}
+
+static void narrow_by_link_target(struct ck_access *access, const char *link)
+{
+    char target[PATH_MAX];
+    if (realpath(link, target))
+        ck_access_narrow_by_parents(access, target);
+    else
+        access->mode &= S_IRUSR;
+}
+
+static int add_entry(struct ck_member *parent, DIR *stream, const struct dirent *entry, struct ck_error *err)
+{
+    struct ck_folder *folder = parent->on_disk;
+    struct ck_arena *arena = folder->io->arena;
+    if (parent->child_count == CK_MAX_MEMBERS)
+        return ck_over_limit(err, "files in a folder", CK_MAX_MEMBERS);
+    /* The member's name and path are tails of its path on disk. */
+    const char *path = ck_arena_printf(arena, "%s/%s", folder->path, entry->d_name);
+    const char *name = path ? strrchr(path, '/') + 1 : NULL;
+    size_t above = *parent->path ? strlen(parent->path) + 1 : 0;
+    struct ck_member *child = path ? add_child(arena, parent, name - above, name) : NULL;
+    if (!child)
+        return ck_no_memory(err);
+
+    struct stat status;
+    if (fstatat(dirfd(stream), name, &status, 0) < 0) {
+        if (errno != ENOENT && errno != ELOOP && errno != ENOTDIR && errno != EACCES && errno != ENAMETOOLONG)
+            return ck_fail_errno(err, "%s", child->path);
+        child->problem =
+            errno == EACCES ? "permission denied" : "missing: a symbolic link that leads nowhere";
+        return 0;
+    }
+    if (folder->shared && (entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN))
+        narrow_by_link_target(&child->access, path);
+    return describe(child, folder->io, path, &status, folder->shared, err);
+}
+
+static int read_entries(struct ck_member *member, struct ck_error *err)
+{
+    const char *shown = *member->path ? member->path : member->on_disk->path;
+    DIR *stream = opendir(member->on_disk->path);
+    if (!stream)
+        return ck_fail_errno(err, "%s", shown);
+    int rc = 0;
+    while (rc == 0) {
+        errno = 0;
+        const struct dirent *entry = readdir(stream);
+        if (!entry) {
+            rc = errno ? ck_fail_errno(err, "%s", shown) : 0;
+            break;
+        }
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            rc = add_entry(member, stream, entry, err);
+    }
+    closedir(stream);
+    if (rc < 0)
+        member->child_count = 0;
+    ck_member_sort_children(member);
+    return rc;
+}
+
+int ck_member_list(struct ck_member *member, struct ck_error *err)
+{
+    struct ck_folder *folder = member->on_disk;
+    if (!folder || folder->listed)
+        return 0;
+    pthread_mutex_lock(&folder->listing);
+    int rc = folder->listed ? 0 : read_entries(member, err);
+    folder->listed = rc == 0;
+    pthread_mutex_unlock(&folder->listing);
+    return rc;
+}
+
+struct ck_member *ck_store_open(struct ck_io *io, const char *path, const char *name,
+                                const struct ck_store_options *options, struct ck_error *err)
+{
+    struct stat status;
+    if (stat(path, &status) < 0) {
+        ck_error_set_errno(err, "%s", name);
+        return NULL;
+    }
+    struct ck_member *top = ck_new(io->arena, struct ck_member), *member = top;
+    if (top) {
+        *top = (struct ck_member){"", "", .is_folder = true, .mtime = status.st_mtim,
+                                  .access = {status.st_uid, status.st_gid, S_IRUSR | S_IRGRP | S_IROTH}};
+        if (options->shared)
+            ck_access_narrow_by_parents(&top->access, path);
+        if (!S_ISDIR(status.st_mode))
+            member = add_child(io->arena, top, name, name);
+    }
+    if (!member) {
+        (void)ck_no_memory(err);
+        return NULL;
+    }
+    if (describe(member, io, path, &status, options->shared, err) < 0)
+        return NULL;
+    top->access = member->access;
+    return member;
+}

@@ -1,0 +1,80 @@
+#include <stdlib.h>
+
+#include "store/store.h"
+
+static int compare_members(const void *a, const void *b)
+{
+    const struct ck_member *left = *(struct ck_member *const *)a, *right = *(struct ck_member *const *)b;
+    return ck_natural_compare(ck_text_of(left->name), ck_text_of(right->name));
+}
+
+void ck_member_sort_children(struct ck_member *folder)
+{
+    if (folder->child_count)
+        qsort(folder->children, folder->child_count, sizeof(struct ck_member *), compare_members);
+}
+
+struct ck_member *ck_member_child(const struct ck_member *folder, const char *name)
+{
+    if (!folder->child_count)
+        return NULL;
+    const struct ck_member wanted = {.name = name}, *key = &wanted;
+    struct ck_member **found =
+        bsearch(&key, folder->children, folder->child_count, sizeof(struct ck_member *), compare_members);
+    return found ? *found : NULL;
+}
+
+bool ck_path_normalise(struct ck_buffer *out, struct ck_text path)
+{
+    if ((path.size && path.data[0] == '/') || memchr(path.data, '\0', path.size))
+        return false;
+    ck_buffer_truncate(out, 0);
+    for (const char *at = path.data, *end = at + path.size; at < end && !out->failed;) {
+        const char *slash = memchr(at, '/', (size_t)(end - at));
+        struct ck_text part = {at, (size_t)((slash ? slash : end) - at)};
+        at = slash ? slash + 1 : end;
+        if (ck_text_is(part, "..")) {
+            if (!out->size)
+                return false;
+            const char *last = strrchr(out->data, '/');
+            ck_buffer_truncate(out, last ? (size_t)(last - out->data) : 0);
+        } else if (part.size && !ck_text_is(part, ".")) {
+            ck_buffer_puts(out, out->size ? "/" : "");
+            ck_buffer_add(out, part.data, part.size);
+        }
+    }
+    return true;
+}
+
+static int descend(struct ck_member **member, char *path, struct ck_error *err)
+{
+    for (char *name; *member && (name = strsep(&path, "/"));) {
+        if (ck_member_list(*member, err) < 0)
+            return -1;
+        *member = ck_member_child(*member, name);
+    }
+    return 0;
+}
+
+int ck_member_find(struct ck_member *folder, struct ck_text path, struct ck_member **found,
+                   struct ck_error *err)
+{
+    struct ck_buffer normal = {0};
+    int rc = ck_path_normalise(&normal, path)
+                 ? ck_buffer_check(&normal, err)
+                 : ck_fail(err, CK_ESCAPES, "refusing the path \"%.*s\", which leads outside the checkpoint",
+                           (int)(path.size < 400 ? path.size : 400), path.data);
+    *found = folder;
+    if (rc == 0 && normal.size)
+        rc = descend(found, normal.data, err);
+    ck_buffer_free(&normal);
+    return rc;
+}
+
+struct ck_source *ck_member_source(const struct ck_member *member, struct ck_error *err)
+{
+    if (!member->source)
+        ck_error_set(err, CK_DAMAGED, "%s: %s", member->path,
+                     member->problem ? member->problem : "is a folder, not a file");
+    return member->source;
+}

@@ -1,0 +1,189 @@
+/* libarchive lists the members; their bytes are then read in place. */
+#include <archive.h>
+#include <archive_entry.h>
+
+#include "base/limits.h"
+#include "base/number.h"
+#include "io/sparse.h"
+#include "store/archive.h"
+
+#define RECORD UINT64_C(512)
+
+struct listing {
+    struct ck_archive archive;
+    struct archive *reader;
+    struct ck_source *source;
+    uint64_t position;
+    const char *last_name;
+    bool read_failed; /* then *err is set */
+    struct ck_error *err;
+    char buffer[4 * RECORD]; /* a member's headers, and little of its data */
+};
+
+bool ck_tar_has_magic(const void *head, size_t size)
+{
+    return size >= 262 && memcmp((const char *)head + 257, "ustar", 5) == 0;
+}
+
+static la_ssize_t on_read(struct archive *reader, void *context, const void **data)
+{
+    (void)reader;
+    struct listing *listing = context;
+    size_t size = ck_min(sizeof listing->buffer, listing->source->size - listing->position);
+    if (ck_source_read(listing->source, listing->buffer, size, listing->position, listing->err) < 0) {
+        listing->read_failed = true;
+        return ARCHIVE_FATAL;
+    }
+    listing->position += size;
+    *data = listing->buffer;
+    return (la_ssize_t)size;
+}
+
+/* Clamped, or a tar that is cut short would seem to end cleanly. */
+static la_int64_t on_skip(struct archive *reader, void *context, la_int64_t request)
+{
+    (void)reader;
+    struct listing *listing = context;
+    uint64_t length = ck_min((uint64_t)request, listing->source->size - listing->position);
+    listing->position += length;
+    return (la_int64_t)length;
+}
+
+static int fail_listing(const struct listing *listing, struct ck_error *err)
+{
+    const char *cause = archive_error_string(listing->reader);
+    if (listing->read_failed)
+        return -1;
+    if (archive_errno(listing->reader) == ENOMEM || errno == ENOMEM)
+        return ck_no_memory(err);
+    return ck_damaged(err, "the tar is damaged or cut short after %s: %s", listing->last_name,
+                      cause ? cause : "bad header");
+}
+
+static int check_stored(const struct listing *listing, const struct ck_member *member, uint64_t offset,
+                        uint64_t size, struct ck_error *err)
+{
+    if (ck_range_fits(offset, size, listing->source->size))
+        return 0;
+    return ck_damaged(err, "the tar is cut short inside %s, which needs %" PRIu64 " bytes at %" PRIu64,
+                      member->path, size, offset);
+}
+
+static int place_sparse(struct listing *listing, struct ck_member *member, struct archive_entry *entry,
+                        uint64_t offset, size_t count, struct ck_error *err)
+{
+    uint64_t size = (uint64_t)archive_entry_size(entry), end = 0;
+    struct ck_sparse_run *runs = ck_arena_zeroed(listing->archive.arena, count, sizeof *runs);
+    if (!runs)
+        return ck_no_memory(err);
+    for (size_t i = 0; i < count; i++) {
+        la_int64_t start, length;
+        if (archive_entry_sparse_next(entry, &start, &length) != ARCHIVE_OK || (uint64_t)start < end ||
+            !ck_range_fits((uint64_t)start, (uint64_t)length, size))
+            return ck_damaged(err, "%s: its sparse map is damaged", member->path);
+        if (check_stored(listing, member, offset, (uint64_t)length, err) < 0)
+            return -1;
+        runs[i] = (struct ck_sparse_run){(uint64_t)start, (uint64_t)length, offset};
+        offset += runs[i].length;
+        end = runs[i].offset + runs[i].length;
+    }
+    member->source =
+        ck_source_sparse(listing->archive.arena, listing->source, member->path, size, runs, count, err);
+    return member->source ? 0 : -1;
+}
+
+static int place_file(struct listing *listing, struct ck_member *member, struct archive_entry *entry,
+                      struct ck_error *err)
+{
+    uint64_t offset = (uint64_t)archive_filter_bytes(listing->reader, 0);
+    uint64_t size = (uint64_t)archive_entry_size(entry);
+    int runs = archive_entry_sparse_reset(entry);
+    if (runs > 0)
+        return place_sparse(listing, member, entry, offset, (size_t)runs, err);
+    if (check_stored(listing, member, offset, size, err) < 0)
+        return -1;
+    member->source =
+        ck_source_window(listing->archive.arena, listing->source, member->path, offset, size, err);
+    return member->source ? 0 : -1;
+}
+
+static int add_member(struct listing *listing, struct archive_entry *entry, struct ck_error *err)
+{
+    const char *name = archive_entry_pathname(entry), *hard_link = archive_entry_hardlink(entry);
+    const char *symbolic_link = archive_entry_symlink(entry);
+    mode_t type = archive_entry_filetype(entry);
+    if (errno == ENOMEM)
+        return ck_no_memory(err);
+    struct ck_member *member =
+        ck_archive_add(&listing->archive, ck_text_of(name ? name : ""), type == AE_IFDIR, err);
+    if (!member)
+        return -1;
+    if (*member->path)
+        listing->last_name = member->path;
+    if (member->is_folder)
+        return 0;
+    if (hard_link || symbolic_link)
+        return ck_archive_link(&listing->archive, member, hard_link ? hard_link : symbolic_link, !hard_link,
+                               err);
+    if (type == AE_IFREG)
+        return place_file(listing, member, entry, err);
+    member->problem = "not a regular file";
+    return 0;
+}
+
+/* libarchive also reports a clean end where a tar is cut between members, or where a header is zeroed. */
+static int check_end(struct listing *listing, struct ck_error *err)
+{
+    uint64_t start = (uint64_t)archive_read_header_position(listing->reader), end = listing->source->size;
+    if (!ck_range_fits(start, RECORD, end))
+        return ck_damaged(err, "the tar is cut short after %s: it has no end marker", listing->last_name);
+    static const char zeros[sizeof listing->buffer];
+    size_t size = ck_min(sizeof zeros, end - start);
+    const uint64_t samples[] = {start, end - size};
+    for (size_t i = 0; i < CK_COUNT(samples); i++) {
+        if (ck_source_read(listing->source, listing->buffer, size, samples[i], err) < 0)
+            return -1;
+        if (memcmp(listing->buffer, zeros, size) != 0)
+            return ck_damaged(err, "the tar is damaged after %s: data follows its end marker",
+                              listing->last_name);
+    }
+    /* Padding fills one blocking unit, which is far less than this. */
+    if (end - start > 64 * CK_MIB)
+        return ck_damaged(err, "the tar is damaged after %s: %" PRIu64 " bytes follow its end marker",
+                          listing->last_name, end - start);
+    return 0;
+}
+
+static int list_members(struct listing *listing, struct ck_error *err)
+{
+    struct archive *reader = listing->reader;
+    errno = 0; /* libarchive does not report every allocation that fails */
+    if (archive_read_support_format_tar(reader) != ARCHIVE_OK ||
+        archive_read_open2(reader, listing, NULL, on_read, on_skip, NULL) != ARCHIVE_OK)
+        return fail_listing(listing, err);
+    for (;;) {
+        struct archive_entry *entry;
+        int status = archive_read_next_header(reader, &entry);
+        if (status == ARCHIVE_EOF && !listing->read_failed)
+            return check_end(listing, err);
+        /* A name outside ASCII draws a warning and has the right bytes. Any other means a header that was
+         * ignored, and so perhaps a wrong name or size. */
+        const char *warning = status == ARCHIVE_WARN ? archive_error_string(reader) : NULL;
+        if (status != ARCHIVE_OK && !(warning && strstr(warning, "be converted")))
+            return fail_listing(listing, err);
+        if (add_member(listing, entry, err) < 0)
+            return -1;
+    }
+}
+
+struct ck_member *ck_tar_open(struct ck_io *io, struct ck_source *source, const struct ck_member *file,
+                              struct ck_error *err)
+{
+    struct listing listing = {
+        .reader = archive_read_new(), .source = source, .last_name = "its start", .err = err};
+    int rc = ck_archive_begin(&listing.archive, io->arena, file, err);
+    if (rc == 0)
+        rc = listing.reader ? list_members(&listing, err) : ck_no_memory(err);
+    archive_read_free(listing.reader);
+    return ck_archive_end(&listing.archive, rc);
+}
