@@ -7,6 +7,7 @@
 struct ck_view {
     const struct ck_tensor *tensor;
     enum ck_dtype dtype; /* of the output */
+    enum ck_dtype via;   /* of an earlier cast, or CK_DTYPE_NONE */
     int ndim;            /* of the output */
     /* The tensor's axis behind each output axis. An axis that an integer dropped is not here. */
     uint8_t axis[CK_MAX_DIMS];
@@ -21,7 +22,8 @@ struct ck_view {
 void ck_view_init(struct ck_view *view, const struct ck_tensor *tensor);
 /* Applies "INDEX", or a chain such as "3@T". A bad index is ENOENT. */
 int ck_view_slice(struct ck_view *view, const char *chain, struct ck_error *err);
-/* Sets the output's dtype, if the tensor is floating-point. CK_DTYPE_NONE changes nothing. */
+/* Sets the output's dtype, if the tensor is floating-point. CK_DTYPE_NONE changes nothing.
+ * A second call casts the result of the first. */
 void ck_view_cast(struct ck_view *view, enum ck_dtype dtype);
 
 struct ck_shape ck_view_shape(const struct ck_view *view);

@@ -1,0 +1,242 @@
+#include "model/builder.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/number.h"
+
+static struct ck_arena *lasting(struct ck_builder *builder)
+{
+    return &builder->checkpoint->arena;
+}
+
+struct ck_tensor *ck_builder_add_tensor(struct ck_builder *builder, struct ck_text key, enum ck_dtype dtype,
+                                        const struct ck_shape *shape, struct ck_error *err)
+{
+    size_t shape_size = (size_t)shape->ndim * sizeof(uint64_t);
+    struct ck_tensor *tensor = ck_arena_alloc(lasting(builder), sizeof *tensor + shape_size);
+    struct ck_tensor **tensors =
+        ck_arena_grow(&builder->scratch, builder->tensors, builder->tensor_count, sizeof(struct ck_tensor *));
+    if (!tensor || !tensors) {
+        (void)ck_no_memory(err);
+        return NULL;
+    }
+    *tensor = (struct ck_tensor){
+        .dtype = dtype, .ndim = (uint8_t)shape->ndim, .shape = memcpy(tensor + 1, shape->size, shape_size)};
+    if (ck_keys_claim(&builder->tensor_keys, lasting(builder), key, tensor, &tensor->stored_key, err) < 0)
+        return NULL;
+    tensor->key = tensor->stored_key;
+    builder->tensors = tensors;
+    return tensors[builder->tensor_count++] = tensor;
+}
+
+struct ck_tensor *ck_builder_find(const struct ck_builder *builder, struct ck_text key)
+{
+    return ck_map_get(&builder->tensor_keys.owners, key);
+}
+
+struct ck_layout *ck_layout_copy(struct ck_arena *arena, const struct ck_layout *layout, int ndim)
+{
+    size_t strides_size = layout->strides ? (size_t)ndim * sizeof(uint64_t) : 0;
+    struct ck_layout *copy = ck_arena_alloc(arena, sizeof *copy + strides_size);
+    if (copy) {
+        *copy = *layout;
+        copy->strides = strides_size ? memcpy(copy + 1, layout->strides, strides_size) : NULL;
+    }
+    return copy;
+}
+
+static struct ck_chunk *new_chunk(struct ck_builder *builder, struct ck_stored stored,
+                                  const uint64_t *box_size, int box_ndim)
+{
+    int ndim = stored.shape ? stored.shape->ndim : box_ndim;
+    struct ck_chunk *chunk = ck_arena_alloc(lasting(builder), sizeof *chunk);
+    const struct ck_layout *layout =
+        stored.layout ? ck_layout_copy(lasting(builder), stored.layout, ndim) : NULL;
+    const uint64_t *shape =
+        stored.shape ? ck_arena_copy(lasting(builder), stored.shape->size, (size_t)ndim * sizeof *shape)
+                     : box_size;
+    if (!chunk || !shape || (stored.layout && !layout))
+        return NULL;
+    *chunk =
+        (struct ck_chunk){stored.shard, stored.offset, stored.length, shape, layout, (uint8_t)ndim, false};
+    return chunk;
+}
+
+/* The caller sets its chunk. */
+static struct ck_piece *add_piece(struct ck_builder *builder, struct ck_tensor *tensor,
+                                  const uint64_t *offset, const uint64_t *size, struct ck_error *err)
+{
+    if (++builder->piece_count > CK_MAX_PIECES) {
+        (void)ck_over_limit(err, "pieces", CK_MAX_PIECES);
+        return NULL;
+    }
+    size_t half = tensor->ndim * sizeof(uint64_t);
+    uint64_t *box = ck_arena_alloc(lasting(builder), 2 * half);
+    struct ck_piece *pieces =
+        ck_arena_grow(lasting(builder), tensor->pieces, tensor->piece_count, sizeof *pieces);
+    if (!box || !pieces) {
+        (void)ck_no_memory(err);
+        return NULL;
+    }
+    memcpy(box, offset, half);
+    memcpy(box + tensor->ndim, size, half);
+    tensor->pieces = pieces;
+    pieces[tensor->piece_count] = (struct ck_piece){.box = box};
+    return &pieces[tensor->piece_count++];
+}
+
+static const uint64_t origin[CK_MAX_DIMS];
+
+int ck_builder_place(struct ck_builder *builder, struct ck_tensor *tensor, const struct ck_box *box,
+                     struct ck_stored stored, struct ck_error *err)
+{
+    const uint64_t *size = box ? box->size : tensor->shape;
+    if (!ck_volume(size, tensor->ndim))
+        return 0;
+    struct ck_piece *piece = add_piece(builder, tensor, box ? box->offset : origin, size, err);
+    if (!piece)
+        return -1;
+    piece->chunk = new_chunk(builder, stored, piece->box + tensor->ndim, tensor->ndim);
+    return piece->chunk ? 0 : ck_no_memory(err);
+}
+
+int ck_builder_place_run(struct ck_builder *builder, struct ck_tensor *tensor, const struct ck_box *box,
+                         uint64_t first, struct ck_stored stored, struct ck_error *err)
+{
+    const uint64_t *corner = box ? box->offset : origin, *size = box ? box->size : tensor->shape;
+    uint64_t length = ck_volume(stored.shape->size, stored.shape->ndim),
+             volume = ck_volume(size, tensor->ndim);
+    bool is_flat = !stored.shape->ndim || stored.shape->size[stored.shape->ndim - 1] == length;
+    if (!length)
+        return 0;
+    if (!is_flat || volume == UINT64_MAX || !ck_range_fits(first, length, volume))
+        return ck_builder_break(builder, tensor, err, "%s: a flattened range lies outside its block",
+                                stored.shard->name);
+    struct ck_chunk *chunk = new_chunk(builder, stored, NULL, 0);
+    if (!chunk)
+        return ck_no_memory(err);
+
+    for (uint64_t done = 0, part_volume; done < length; done += part_volume) {
+        struct ck_box part;
+        part_volume = ck_next_box(&part, first + done, first + length, size, tensor->ndim);
+        for (int i = 0; i < tensor->ndim; i++)
+            part.offset[i] = ck_add(part.offset[i], corner[i]);
+        uint64_t *flat = ck_arena_alloc(lasting(builder), (1U + tensor->ndim) * sizeof *flat);
+        if (!flat)
+            return ck_no_memory(err);
+        flat[0] = done;
+        ck_c_strides(flat + 1, size, tensor->ndim, 1);
+        struct ck_piece *piece = add_piece(builder, tensor, part.offset, part.size, err);
+        if (!piece)
+            return -1;
+        piece->chunk = chunk;
+        piece->flat = flat;
+    }
+    return 0;
+}
+
+void ck_tensor_extend(struct ck_tensor *tensor, const struct ck_box *box)
+{
+    /* An empty box may start past the end, so only its other axes count. */
+    for (int i = 0; i < tensor->ndim; i++)
+        if (box->size[i])
+            tensor->shape[i] = ck_max(tensor->shape[i], ck_add(box->offset[i], box->size[i]));
+}
+
+static const char *keep_message(struct ck_builder *builder, const char *format, va_list args)
+{
+    char text[sizeof((struct ck_error *)NULL)->text];
+    vsnprintf(text, sizeof text, format, args);
+    return ck_arena_string(lasting(builder), text, strlen(text));
+}
+
+int ck_builder_break(struct ck_builder *builder, struct ck_tensor *tensor, struct ck_error *err,
+                     const char *format, ...)
+{
+    if (tensor->broken)
+        return 0;
+    va_list args;
+    va_start(args, format);
+    tensor->problem = keep_message(builder, format, args);
+    va_end(args);
+    tensor->broken = true;
+    return tensor->problem ? 0 : ck_no_memory(err);
+}
+
+int ck_builder_blame(struct ck_builder *builder, struct ck_tensor *tensor, struct ck_error *err)
+{
+    if (!ck_error_is_lasting(err))
+        return ck_wrap(err, "tensor \"%.200s\"", tensor->key.data);
+    return ck_builder_break(builder, tensor, err, "%s", err->text);
+}
+
+struct ck_tensor *ck_builder_add_unknown(struct ck_builder *builder, struct ck_text key, const char *reason,
+                                         struct ck_error *err)
+{
+    struct ck_tensor *tensor = ck_builder_add_tensor(builder, key, CK_DTYPE_NONE, &(struct ck_shape){0}, err);
+    return tensor && ck_builder_break(builder, tensor, err, "%s", reason) == 0 ? tensor : NULL;
+}
+
+int ck_builder_add_lost_file(struct ck_builder *builder, const char *label, const char *reason,
+                             struct ck_error *err)
+{
+    struct ck_problem *lost =
+        ck_arena_grow(&builder->scratch, builder->lost_files, builder->lost_file_count, sizeof *lost);
+    label = ck_arena_string(lasting(builder), label, strlen(label));
+    reason = ck_arena_string(lasting(builder), reason, strlen(reason));
+    if (!lost || !label || !reason)
+        return ck_no_memory(err);
+    builder->lost_files = lost;
+    lost[builder->lost_file_count++] = (struct ck_problem){ck_text_of(label), reason};
+    return 0;
+}
+
+int ck_builder_add_object(struct ck_builder *builder, struct ck_text key, struct ck_object *object,
+                          struct ck_error *err)
+{
+    struct ck_checkpoint *checkpoint = builder->checkpoint;
+    struct ck_object **objects = ck_arena_grow(lasting(builder), checkpoint->objects,
+                                               checkpoint->object_count, sizeof(struct ck_object *));
+    if (!objects)
+        return ck_no_memory(err);
+    checkpoint->objects = objects;
+    objects[checkpoint->object_count++] = object;
+    return ck_keys_claim(&builder->object_keys, lasting(builder), key, object, &object->key, err);
+}
+
+int ck_builder_add_checksum(struct ck_builder *builder, const struct ck_checksum *checksum,
+                            struct ck_error *err)
+{
+    struct ck_checkpoint *checkpoint = builder->checkpoint;
+    const struct ck_checksum **checksums = ck_arena_grow(
+        lasting(builder), checkpoint->checksums, checkpoint->checksum_count, sizeof(struct ck_checksum *));
+    if (!checksums)
+        return ck_no_memory(err);
+    checkpoint->checksums = checksums;
+    checksums[checkpoint->checksum_count++] = checksum;
+    return 0;
+}
+
+int ck_builder_warn(struct ck_builder *builder, struct ck_error *err, const char *format, ...)
+{
+    struct ck_checkpoint *checkpoint = builder->checkpoint;
+    va_list args;
+    va_start(args, format);
+    const char *warning = keep_message(builder, format, args);
+    va_end(args);
+    const char **warnings =
+        ck_arena_grow(lasting(builder), checkpoint->warnings, checkpoint->warning_count, sizeof *warnings);
+    if (!warning || !warnings)
+        return ck_no_memory(err);
+    checkpoint->warnings = warnings;
+    warnings[checkpoint->warning_count++] = warning;
+    return 0;
+}
+
+void ck_builder_free(struct ck_builder *builder)
+{
+    ck_keys_free(&builder->tensor_keys);
+    ck_keys_free(&builder->object_keys);
+    ck_arena_free(&builder->scratch);
+}

@@ -1,0 +1,167 @@
+/* The builder's last step: selection, validation and order. */
+#include <stdlib.h>
+
+#include "base/number.h"
+#include "model/builder.h"
+#include "model/pieces.h"
+
+static int select_tensors(struct ck_builder *builder, const struct ck_selection *selection,
+                          struct ck_error *err)
+{
+    struct ck_buffer key = {0};
+    size_t kept = 0;
+    int rc = 0;
+    for (size_t i = 0; i < builder->tensor_count && rc >= 0; i++) {
+        struct ck_tensor *tensor = builder->tensors[i];
+        if ((rc = ck_selection_apply(selection, tensor->stored_key, &key, err)) <= 0)
+            continue;
+        builder->tensors[kept++] = tensor;
+        if (ck_text_equal(tensor->key, ck_text_in(&key)))
+            continue;
+        tensor->key =
+            (struct ck_text){ck_arena_string(&builder->checkpoint->arena, key.data, key.size), key.size};
+        rc = tensor->key.data ? 0 : ck_no_memory(err);
+    }
+    ck_buffer_free(&key);
+    if (rc >= 0 && !kept && builder->tensor_count)
+        return ck_fail(err, EINVAL, "the options select no tensor; the stored keys look like \"%.200s\"",
+                       builder->tensors[0]->stored_key.data);
+    if (rc >= 0 && !kept)
+        return ck_fail(err, EINVAL, "the options select no tensor; there are none");
+    builder->tensor_count = kept;
+    return rc < 0 ? -1 : 0;
+}
+
+static int compare_tensors(const void *a, const void *b)
+{
+    return ck_natural_compare((*(struct ck_tensor *const *)a)->key, (*(struct ck_tensor *const *)b)->key);
+}
+
+static int compare_objects(const void *a, const void *b)
+{
+    return ck_natural_compare((*(struct ck_object *const *)a)->key, (*(struct ck_object *const *)b)->key);
+}
+
+static int check_distinct(const struct ck_builder *builder, struct ck_error *err)
+{
+    for (size_t i = 1; i < builder->tensor_count; i++) {
+        const struct ck_tensor *a = builder->tensors[i - 1], *b = builder->tensors[i];
+        if (ck_text_equal(a->key, b->key))
+            return ck_fail(err, EINVAL, "rename gives \"%.200s\" and \"%.200s\" the same key, \"%.200s\"",
+                           a->stored_key.data, b->stored_key.data, a->key.data);
+    }
+    return 0;
+}
+
+/* Sets *damage and fails if the piece rules out the whole tensor. */
+static int check_piece(const struct ck_tensor *tensor, const struct ck_piece *piece, struct ck_error *damage)
+{
+    const struct ck_chunk *chunk = piece->chunk;
+    for (int i = 0; i < tensor->ndim; i++)
+        if (!ck_range_fits(piece->box[i], piece->box[tensor->ndim + i], tensor->shape[i]))
+            return ck_damaged(damage, "%s: a piece is out of bounds on axis %d", chunk->shard->name, i);
+    const struct ck_layout *layout = chunk->layout;
+    if (!layout)
+        return 0;
+    uint64_t span = ck_layout_span(layout, tensor->dtype, chunk->shape, chunk->ndim);
+    return ck_source_check_range(layout->source, layout->offset, span, damage);
+}
+
+static int check_pieces(struct ck_builder *builder, struct ck_tensor *tensor, struct ck_error *err)
+{
+    struct ck_arena *arena = &builder->checkpoint->arena;
+    struct ck_error damage;
+    for (size_t i = 0; i < tensor->piece_count; i++)
+        if (check_piece(tensor, &tensor->pieces[i], &damage) < 0)
+            return ck_builder_break(builder, tensor, err, "%s", damage.text);
+    if (ck_pieces_index(arena, tensor, err) < 0)
+        return -1;
+    /* These leave it readable in slices that avoid them. */
+    for (size_t i = 0; i < tensor->piece_count && !tensor->problem; i++)
+        if (ck_chunk_check(tensor->pieces[i].chunk, &damage) < 0 &&
+            !(tensor->problem = ck_arena_string(arena, damage.text, strlen(damage.text))))
+            return ck_no_memory(err);
+    return 0;
+}
+
+static int check_tensor(struct ck_builder *builder, struct ck_tensor *tensor, struct ck_error *err)
+{
+    tensor->nbytes = ck_dtype_bytes(tensor->dtype, tensor->shape, tensor->ndim);
+    for (int i = 0; i < tensor->ndim; i++)
+        if (tensor->shape[i] > INT64_MAX)
+            return ck_over_limit(err, "elements on an axis", INT64_MAX);
+    if (tensor->nbytes > CK_MAX_TENSOR_BYTES)
+        return ck_over_limit(err, "bytes in a tensor", CK_MAX_TENSOR_BYTES);
+    if (ck_dtypes[tensor->dtype].kind == CK_KIND_FRACTIONAL &&
+        ck_builder_break(builder, tensor, err, "%s is not supported: its shape does not count whole bytes",
+                         ck_dtypes[tensor->dtype].name) < 0)
+        return -1;
+    if (!tensor->broken && check_pieces(builder, tensor, err) < 0)
+        return -1;
+    if (tensor->broken)
+        tensor->piece_count = 0;
+    return 0;
+}
+
+static int add_problem(struct ck_checkpoint *checkpoint, struct ck_problem problem, struct ck_error *err)
+{
+    struct ck_problem *problems =
+        ck_arena_grow(&checkpoint->arena, checkpoint->problems, checkpoint->problem_count, sizeof *problems);
+    if (!problems)
+        return ck_no_memory(err);
+    checkpoint->problems = problems;
+    problems[checkpoint->problem_count++] = problem;
+    return 0;
+}
+
+static int list_tensors(struct ck_builder *builder, struct ck_error *err)
+{
+    struct ck_checkpoint *checkpoint = builder->checkpoint;
+    checkpoint->tensors =
+        ck_arena_zeroed(&checkpoint->arena, builder->tensor_count, sizeof(struct ck_tensor *));
+    if (!checkpoint->tensors)
+        return ck_no_memory(err);
+    for (size_t i = 0; i < builder->tensor_count; i++) {
+        struct ck_tensor *tensor = builder->tensors[i];
+        if (check_tensor(builder, tensor, err) < 0)
+            return ck_wrap(err, "tensor \"%.200s\"", tensor->key.data);
+        if (tensor->problem &&
+            add_problem(checkpoint, (struct ck_problem){tensor->key, tensor->problem}, err) < 0)
+            return -1;
+        if (tensor->dtype == CK_DTYPE_NONE)
+            continue;
+        tensor->listed = true;
+        checkpoint->tensors[checkpoint->tensor_count++] = tensor;
+        checkpoint->parameter_count += ck_volume(tensor->shape, tensor->ndim);
+        checkpoint->nbytes += tensor->nbytes;
+        if (checkpoint->nbytes > CK_MAX_TOTAL_BYTES)
+            return ck_over_limit(err, "bytes in all tensors", CK_MAX_TOTAL_BYTES);
+    }
+    return 0;
+}
+
+/* Nobody knows which keys a lost file had, so only an exclusion of its label dismisses it. */
+static int list_lost_files(struct ck_builder *builder, const struct ck_selection *selection,
+                           struct ck_error *err)
+{
+    for (size_t i = 0; i < builder->lost_file_count; i++) {
+        int excluded = ck_selection_excludes(selection, builder->lost_files[i].key, err);
+        if (excluded < 0 || (!excluded && add_problem(builder->checkpoint, builder->lost_files[i], err) < 0))
+            return -1;
+    }
+    return 0;
+}
+
+int ck_builder_finish(struct ck_builder *builder, const struct ck_selection *selection, struct ck_error *err)
+{
+    struct ck_checkpoint *checkpoint = builder->checkpoint;
+    if (!ck_selection_is_everything(selection) && select_tensors(builder, selection, err) < 0)
+        return -1;
+    if (builder->tensor_count)
+        qsort(builder->tensors, builder->tensor_count, sizeof(struct ck_tensor *), compare_tensors);
+    if (checkpoint->object_count)
+        qsort(checkpoint->objects, checkpoint->object_count, sizeof(struct ck_object *), compare_objects);
+    if (selection->renames && check_distinct(builder, err) < 0)
+        return -1;
+    return list_lost_files(builder, selection, err) < 0 ? -1 : list_tensors(builder, err);
+}

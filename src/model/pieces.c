@@ -1,0 +1,191 @@
+#include "model/pieces.h"
+
+#include <stdlib.h>
+
+#include "base/number.h"
+
+/* Node i covers a range of the pieces, which nodes 2i + 1 and 2i + 2 halve. Its bounds are a box. */
+#define LEAF 8
+
+/* Real tilings take a few dozen comparisons per piece to check. */
+#define MOST_COMPARISONS_PER_PIECE 4096
+
+struct order {
+    size_t ndim;
+    int axis[CK_MAX_DIMS];
+};
+
+struct search {
+    const struct ck_tensor *tensor;
+    const uint64_t *offset, *size;
+    ck_piece_visitor *visit;
+    void *context;
+    uint64_t comparisons;
+};
+
+/* The axis that is cut finest comes first, which keeps the bounds of neighbours tight. */
+static struct order choose_order(const struct ck_tensor *tensor)
+{
+    struct order order = {.ndim = tensor->ndim};
+    double share[CK_MAX_DIMS];
+    for (int axis = 0; axis < tensor->ndim; axis++) {
+        double sum = 0;
+        for (size_t i = 0; i < tensor->piece_count; i++)
+            sum += (double)tensor->pieces[i].box[tensor->ndim + axis];
+        share[axis] = sum / (double)tensor->shape[axis];
+        int at = axis;
+        for (; at > 0 && share[order.axis[at - 1]] > share[axis]; at--)
+            order.axis[at] = order.axis[at - 1];
+        order.axis[at] = axis;
+    }
+    return order;
+}
+
+static int compare_pieces(const void *left, const void *right, void *context)
+{
+    const struct ck_piece *a = left, *b = right;
+    const struct order *order = context;
+    for (size_t i = 0; i < 2 * order->ndim; i++) {
+        size_t at = i < order->ndim ? (size_t)order->axis[i] : i;
+        if (a->box[at] != b->box[at])
+            return a->box[at] < b->box[at] ? -1 : 1;
+    }
+    /* Of replicas, the first is kept: one that is there, from the lowest rank. */
+    struct ck_error ignored;
+    int usable = ck_chunk_check(b->chunk, &ignored) - ck_chunk_check(a->chunk, &ignored);
+    return usable ? usable
+                  : ck_natural_compare(ck_text_of(a->chunk->shard->name), ck_text_of(b->chunk->shard->name));
+}
+
+static void drop_replicas(struct ck_tensor *tensor)
+{
+    size_t kept = 1, box_size = sizeof(uint64_t) * 2 * tensor->ndim;
+    for (size_t i = 1; i < tensor->piece_count; i++)
+        if (memcmp(tensor->pieces[i].box, tensor->pieces[kept - 1].box, box_size) != 0)
+            tensor->pieces[kept++] = tensor->pieces[i];
+    tensor->piece_count = kept;
+}
+
+static void enclose(uint64_t *bounds, const uint64_t *box, size_t ndim)
+{
+    for (size_t i = 0; i < ndim; i++) {
+        uint64_t end = ck_max(bounds[i] + bounds[ndim + i], box[i] + box[ndim + i]);
+        bounds[i] = ck_min(bounds[i], box[i]);
+        bounds[ndim + i] = end - bounds[i];
+    }
+}
+
+static const uint64_t *build(const struct ck_tensor *tensor, uint64_t *all, size_t node, size_t first,
+                             size_t count)
+{
+    size_t ndim = tensor->ndim, half = count / 2;
+    uint64_t *bounds = memcpy(all + node * 2 * ndim, tensor->pieces[first].box, 2 * ndim * sizeof *all);
+    if (count > LEAF) {
+        enclose(bounds, build(tensor, all, 2 * node + 1, first, half), ndim);
+        enclose(bounds, build(tensor, all, 2 * node + 2, first + half, count - half), ndim);
+    } else {
+        for (size_t i = 1; i < count; i++)
+            enclose(bounds, tensor->pieces[first + i].box, ndim);
+    }
+    return bounds;
+}
+
+static bool meets(struct search *search, const uint64_t *box)
+{
+    size_t ndim = search->tensor->ndim;
+    search->comparisons++;
+    for (size_t i = 0; i < ndim; i++)
+        if (box[i] >= search->offset[i] + search->size[i] || search->offset[i] >= box[i] + box[ndim + i])
+            return false;
+    return true;
+}
+
+static int search_node(struct search *search, size_t node, size_t first, size_t count)
+{
+    const struct ck_tensor *tensor = search->tensor;
+    if (tensor->bounds && !meets(search, tensor->bounds + node * 2 * tensor->ndim))
+        return 0;
+    int rc = 0;
+    if (count > LEAF) {
+        rc = search_node(search, 2 * node + 1, first, count / 2);
+        return rc ? rc : search_node(search, 2 * node + 2, first + count / 2, count - count / 2);
+    }
+    for (size_t i = first; i < first + count && rc == 0; i++)
+        if (meets(search, tensor->pieces[i].box))
+            rc = search->visit(search->context, &tensor->pieces[i]);
+    return rc;
+}
+
+int ck_pieces_search(const struct ck_tensor *tensor, const uint64_t *offset, const uint64_t *size,
+                     ck_piece_visitor *visit, void *context)
+{
+    struct search search = {tensor, offset, size, visit, context, 0};
+    return search_node(&search, 0, 0, tensor->piece_count);
+}
+
+/* Stops at a piece other than *context, and leaves it there. */
+static int find_another(void *context, const struct ck_piece *piece)
+{
+    const struct ck_piece **known = context;
+    bool another = piece != *known;
+    *known = piece;
+    return another;
+}
+
+const struct ck_piece *ck_piece_at(const struct ck_tensor *tensor, const uint64_t *index)
+{
+    uint64_t ones[CK_MAX_DIMS];
+    for (int i = 0; i < tensor->ndim; i++)
+        ones[i] = 1;
+    const struct ck_piece *found = NULL;
+    ck_pieces_search(tensor, index, ones, find_another, &found);
+    return found;
+}
+
+static int check_tiling(struct ck_arena *arena, struct ck_tensor *tensor, struct ck_error *err)
+{
+    uint64_t covered = 0, volume = ck_volume(tensor->shape, tensor->ndim);
+    struct search search = {.tensor = tensor, .visit = find_another};
+    for (size_t i = 0; i < tensor->piece_count; i++) {
+        const struct ck_piece *piece = &tensor->pieces[i], *other = piece;
+        search.offset = piece->box;
+        search.size = piece->box + tensor->ndim;
+        search.context = &other;
+        if (search_node(&search, 0, 0, tensor->piece_count)) {
+            tensor->broken = true;
+            tensor->problem = ck_arena_printf(arena, "pieces in %s and %s overlap", piece->chunk->shard->name,
+                                              other->chunk->shard->name);
+            return tensor->problem ? 0 : ck_no_memory(err);
+        }
+        if (search.comparisons > MOST_COMPARISONS_PER_PIECE * tensor->piece_count)
+            return ck_over_limit(err, "comparisons per piece to check that none overlap",
+                                 MOST_COMPARISONS_PER_PIECE);
+        covered += ck_volume(search.size, tensor->ndim);
+    }
+    if (covered == volume)
+        return 0;
+    tensor->problem = ck_arena_printf(
+        arena, "a gap: its pieces cover %" PRIu64 " of its %" PRIu64 " elements; a shard is missing", covered,
+        volume);
+    return tensor->problem ? 0 : ck_no_memory(err);
+}
+
+int ck_pieces_index(struct ck_arena *arena, struct ck_tensor *tensor, struct ck_error *err)
+{
+    if (tensor->piece_count > 1) {
+        struct order order = choose_order(tensor);
+        qsort_r(tensor->pieces, tensor->piece_count, sizeof *tensor->pieces, compare_pieces, &order);
+        if (tensor->replicas)
+            drop_replicas(tensor);
+    }
+    if (tensor->piece_count > LEAF) {
+        size_t leaves = 1;
+        while (leaves * LEAF < tensor->piece_count)
+            leaves *= 2;
+        uint64_t *bounds = ck_arena_alloc(arena, 2 * leaves * 2 * tensor->ndim * sizeof *bounds);
+        if (!bounds)
+            return ck_no_memory(err);
+        tensor->bounds = build(tensor, bounds, 0, 0, tensor->piece_count);
+    }
+    return check_tiling(arena, tensor, err);
+}

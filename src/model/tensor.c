@@ -1,0 +1,62 @@
+#include "model/tensor.h"
+
+#include "base/number.h"
+
+int ck_chunk_check(const struct ck_chunk *chunk, struct ck_error *err)
+{
+    const struct ck_shard *shard = chunk->shard;
+    if (!shard->source)
+        return ck_damaged(err, "%s", shard->problem);
+    return ck_source_check_range(shard->source, chunk->offset, chunk->length, err);
+}
+
+uint64_t ck_layout_span(const struct ck_layout *layout, enum ck_dtype dtype, const uint64_t *shape, int ndim)
+{
+    uint64_t packed = ck_dtype_bytes(dtype, shape, ndim), span = ck_dtype_width(dtype);
+    if (!layout->strides || !packed)
+        return packed;
+    for (int i = 0; i < ndim; i++)
+        span = ck_add(span, ck_multiply(shape[i] - 1, layout->strides[i]));
+    return span;
+}
+
+static const struct ck_layout *locate(const struct ck_tensor *tensor, struct ck_chunk *chunk,
+                                      struct ck_error *err)
+{
+    const struct ck_layout *known = chunk->layout;
+    if (known)
+        return known;
+    const struct ck_layout *found = chunk->shard->locate(tensor, chunk, err);
+    return !found || atomic_compare_exchange_strong(&chunk->layout, &known, found) ? found : known;
+}
+
+int ck_chunk_open(const struct ck_tensor *tensor, struct ck_chunk *chunk, struct ck_error *err)
+{
+    const struct ck_layout *layout = ck_chunk_check(chunk, err) < 0 ? NULL : locate(tensor, chunk, err);
+    if (!layout)
+        return -1;
+    uint64_t span = ck_layout_span(layout, tensor->dtype, chunk->shape, chunk->ndim);
+    if (ck_source_check_range(layout->source, layout->offset, span, err) < 0 ||
+        ck_source_prepare(layout->source, err) < 0)
+        return -1;
+    chunk->opened = true;
+    return 0;
+}
+
+uint64_t ck_piece_strides(const struct ck_tensor *tensor, const struct ck_piece *piece, uint64_t *strides)
+{
+    const struct ck_chunk *chunk = piece->chunk;
+    const struct ck_layout *layout = chunk->layout;
+    uint64_t width = ck_dtype_width(tensor->dtype);
+    if (piece->flat) {
+        uint64_t step = layout->strides && chunk->ndim ? layout->strides[chunk->ndim - 1] : width;
+        for (int i = 0; i < tensor->ndim; i++)
+            strides[i] = piece->flat[1 + i] * step;
+        return layout->offset + piece->flat[0] * step;
+    }
+    if (layout->strides)
+        memcpy(strides, layout->strides, tensor->ndim * sizeof *strides);
+    else
+        ck_c_strides(strides, chunk->shape, tensor->ndim, width);
+    return layout->offset;
+}

@@ -1,0 +1,90 @@
+#include "read/cast_avx2.h"
+
+#if defined(__x86_64__)
+
+#include <cpuid.h>
+#include <immintrin.h>
+#include <pthread.h>
+
+#define VECTOR __attribute__((target("avx2,f16c")))
+
+static bool supported;
+
+static void detect(void)
+{
+    unsigned eax, ebx, ecx, edx;
+    supported = __builtin_cpu_supports("avx2") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+}
+
+bool ck_have_avx2(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, detect);
+    return supported;
+}
+
+VECTOR static __m256 widen_eight(const char *in, size_t at, enum ck_dtype from, const float *values)
+{
+    if (values)
+        return _mm256_i32gather_ps(values, _mm256_cvtepu8_epi32(_mm_loadu_si64(in + at)), 4);
+    if (from == CK_FLOAT64) {
+        const double *doubles = (const void *)(in + 8 * at);
+        return _mm256_set_m128(_mm256_cvtpd_ps(_mm256_loadu_pd(doubles + 4)),
+                               _mm256_cvtpd_ps(_mm256_loadu_pd(doubles)));
+    }
+    __m128i halves = _mm_loadu_si128((const void *)(in + 2 * at));
+    if (from == CK_FLOAT16)
+        return _mm256_cvtph_ps(halves);
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(halves), 16));
+}
+
+VECTOR size_t ck_widen_avx2(void *out, const void *in, enum ck_dtype from, const float *values, size_t count)
+{
+    size_t at = 0;
+    for (; at + 8 <= count; at += 8)
+        _mm256_storeu_ps((void *)((char *)out + 4 * at), widen_eight(in, at, from, values));
+    return at;
+}
+
+VECTOR static __m128i round_to_bfloat(__m256 floats)
+{
+    __m256i bits = _mm256_castps_si256(floats);
+    __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), _mm256_set1_epi32(1));
+    __m256i rounded = _mm256_add_epi32(bits, _mm256_add_epi32(odd, _mm256_set1_epi32(0x7FFF)));
+    __m256i is_nan = _mm256_castps_si256(_mm256_cmp_ps(floats, floats, _CMP_UNORD_Q));
+    __m256i result = _mm256_blendv_epi8(_mm256_srli_epi32(rounded, 16), _mm256_set1_epi32(0x7FC0), is_nan);
+    return _mm_packus_epi32(_mm256_castsi256_si128(result), _mm256_extracti128_si256(result, 1));
+}
+
+VECTOR size_t ck_narrow_avx2(void *out, enum ck_dtype to, const void *in, size_t count)
+{
+    size_t at = 0;
+    for (; at + 8 <= count; at += 8) {
+        __m256 floats = _mm256_loadu_ps((const void *)((const char *)in + 4 * at));
+        __m128i narrow =
+            to == CK_FLOAT16 ? _mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT) : round_to_bfloat(floats);
+        _mm_storeu_si128((void *)((char *)out + 2 * at), narrow);
+    }
+    return at;
+}
+
+#else
+
+bool ck_have_avx2(void)
+{
+    return false;
+}
+
+size_t ck_widen_avx2(void *out, const void *in, enum ck_dtype from, const float *values, size_t count)
+{
+    (void)out, (void)in, (void)from, (void)values, (void)count;
+    return 0;
+}
+
+size_t ck_narrow_avx2(void *out, enum ck_dtype to, const void *in, size_t count)
+{
+    (void)out, (void)to, (void)in, (void)count;
+    return 0;
+}
+
+#endif

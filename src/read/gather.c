@@ -1,0 +1,124 @@
+#include "read/gather.h"
+
+#include <stdlib.h>
+
+#include "base/number.h"
+
+/* Reading over a gap this small is cheaper than another request. */
+#define BRIDGED_GAP (2 * CK_KIB)
+/* One whole request from the kernel, yet within the second-level cache. */
+#define STAGE_SIZE (512 * CK_KIB)
+#define CACHE_LINE 64
+
+struct gather {
+    const struct ck_layout *layout;
+    enum ck_dtype dtype;
+    struct ck_error *err;
+};
+
+static void reverse(uint8_t *bytes, size_t size)
+{
+    for (size_t i = 0; i < size / 2; i++) {
+        uint8_t byte = bytes[i];
+        bytes[i] = bytes[size - 1 - i];
+        bytes[size - 1 - i] = byte;
+    }
+}
+
+static void negate_integer(uint8_t *bytes, size_t size)
+{
+    uint64_t negated = 0 - ck_load_le(bytes, size);
+    memcpy(bytes, &negated, size);
+}
+
+static void apply_flags(const struct gather *gather, uint8_t *data, size_t size)
+{
+    unsigned flags = gather->layout->flags;
+    enum ck_kind kind = ck_dtypes[gather->dtype].kind;
+    size_t part = ck_dtype_width(gather->dtype) / (kind == CK_KIND_COMPLEX ? 2U : 1U);
+    bool negate = flags & CK_NEGATE, conjugate = (flags & CK_CONJUGATE) && kind == CK_KIND_COMPLEX;
+    bool imaginary = false;
+    for (uint8_t *at = data; at < data + size; at += part, imaginary = !imaginary) {
+        if (flags & CK_SWAP)
+            reverse(at, part);
+        if (negate == (conjugate && imaginary))
+            continue;
+        if (kind == CK_KIND_FLOAT || kind == CK_KIND_COMPLEX)
+            at[part - 1] ^= 0x80;
+        else
+            negate_integer(at, part);
+    }
+}
+
+/* Reads `length` bytes at each index of the axes. */
+static int read_each(const struct gather *gather, const struct ck_copy_axis *axes, int ndim, uint64_t length,
+                     uint64_t offset, char *out)
+{
+    if (ndim <= 1) {
+        struct ck_copy_axis axis = ndim ? axes[0] : (struct ck_copy_axis){.count = 1};
+        struct ck_runs runs = {offset, length, axis.count, axis.from, axis.to};
+        return ck_source_read_runs(gather->layout->source, out, runs, gather->err);
+    }
+    for (uint64_t i = 0; i < axes->count; i++)
+        if (read_each(gather, axes + 1, ndim - 1, length, offset + i * axes->from, out + i * axes->to) < 0)
+            return -1;
+    return 0;
+}
+
+/* Reads a span at each index of the `outer` first axes into a stage, and copies from there. */
+static int read_staged(const struct gather *gather, struct ck_copy *copy, int outer, uint64_t span,
+                       uint64_t offset, char *out)
+{
+    /* The padding keeps long spans out of one another's cache sets. */
+    uint64_t size = outer && span % 1024 == 0 ? span + CACHE_LINE : span;
+    struct ck_copy_axis reads[CK_MAX_DIMS];
+    for (int i = outer - 1; i >= 0; i--) {
+        reads[i] = (struct ck_copy_axis){copy->axes[i].count, copy->axes[i].from, size};
+        copy->axes[i].from = size;
+        size *= copy->axes[i].count;
+    }
+    char *stage = malloc(size);
+    if (!stage)
+        return ck_no_memory(gather->err);
+    int rc = read_each(gather, reads, outer, span, offset, stage);
+    if (rc == 0) {
+        uint64_t pitch = outer ? reads[outer - 1].to : size;
+        for (uint64_t at = 0; gather->layout->flags && at < size; at += pitch)
+            apply_flags(gather, (uint8_t *)stage + at, span);
+        ck_copy_run(copy, out, stage);
+    }
+    free(stage);
+    return rc;
+}
+
+static int gather_part(const struct gather *gather, struct ck_copy *copy, uint64_t offset, char *out)
+{
+    ck_copy_simplify(copy, CK_BY_SOURCE);
+    /* One read spans the inner axes; each index of the outer ones needs its own. */
+    uint64_t span = copy->width, reads = 1;
+    int outer = copy->ndim;
+    for (; outer > 0 && copy->axes[outer - 1].from <= span + BRIDGED_GAP; outer--)
+        span += (copy->axes[outer - 1].count - 1) * copy->axes[outer - 1].from;
+    for (int i = 0; i < outer; i++)
+        reads *= copy->axes[i].count;
+
+    if (outer == copy->ndim - 1 && ck_copy_ends_in_run(copy) && !gather->layout->flags)
+        return read_each(gather, copy->axes, outer, span, offset, out);
+    if (ck_multiply(reads, span) <= STAGE_SIZE)
+        return read_staged(gather, copy, outer, span, offset, out);
+
+    struct ck_copy rest = *copy;
+    struct ck_copy_axis axis = copy->axes[0];
+    uint64_t half = axis.count >= 32 ? axis.count / 32 * 16 : axis.count / 2; /* whole tiles, if it can */
+    copy->axes[0].count = half;
+    rest.axes[0].count -= half;
+    if (gather_part(gather, copy, offset, out) < 0)
+        return -1;
+    return gather_part(gather, &rest, offset + half * axis.from, out + half * axis.to);
+}
+
+int ck_gather(const struct ck_layout *layout, enum ck_dtype dtype, uint64_t offset, struct ck_copy *copy,
+              void *out, struct ck_error *err)
+{
+    return gather_part(&(struct gather){layout, dtype, err}, copy, offset, out);
+}

@@ -1,0 +1,125 @@
+/* Opening views: finding their chunks and choosing how they will be read. */
+#include "base/number.h"
+#include "model/pieces.h"
+#include "read/read.h"
+
+/* Requests in flight for one open. They wait on storage, not on processors. */
+#define OPENING_THREADS 16
+/* A band is worth its memory only where a transposition spans more than one request. */
+#define LEAST_BANDED_PLANE (512 * CK_KIB)
+#define LEAST_BANDED_ROW 128
+
+struct job {
+    const struct ck_tensor *tensor;
+    struct ck_chunk *chunk;
+};
+
+struct opening {
+    const struct ck_view *view;
+    struct ck_buffer jobs;
+    uint64_t covered;
+    const struct ck_shard *last_checked;
+    struct ck_error *err;
+};
+
+static int fail_tensor(const struct ck_tensor *tensor, struct ck_error *err)
+{
+    return ck_wrap(err, "tensor \"%.200s\"", tensor->key.data);
+}
+
+static int note_piece(void *context, const struct ck_piece *piece)
+{
+    struct opening *opening = context;
+    struct job job = {opening->view->tensor, piece->chunk};
+    struct ck_box part;
+    ck_view_overlap(opening->view, piece, &part);
+    opening->covered += ck_volume(part.size, job.tensor->ndim);
+    if (!job.chunk->opened) {
+        ck_buffer_add(&opening->jobs, &job, sizeof job);
+        return ck_chunk_check(job.chunk, opening->err);
+    }
+    if (job.chunk->shard == opening->last_checked)
+        return 0;
+    opening->last_checked = job.chunk->shard;
+    return ck_source_prepare(job.chunk->shard->source, opening->err);
+}
+
+static int note_view(struct opening *opening, const struct ck_view *view)
+{
+    const struct ck_tensor *tensor = view->tensor;
+    opening->view = view;
+    opening->covered = 0;
+    if (!tensor->broken && ck_view_pieces(view, note_piece, opening) < 0)
+        return fail_tensor(tensor, opening->err);
+    if (!tensor->broken && opening->covered == ck_volume(view->count, tensor->ndim))
+        return 0;
+    ck_error_set(opening->err, CK_DAMAGED, "%s", tensor->problem);
+    return fail_tensor(tensor, opening->err);
+}
+
+static int open_chunk(void *context, size_t index, unsigned worker, struct ck_error *err)
+{
+    (void)worker;
+    const struct job *job = (const struct job *)context + index;
+    return ck_chunk_open(job->tensor, job->chunk, err) < 0 ? fail_tensor(job->tensor, err) : 0;
+}
+
+static int finish_opening(struct opening *opening, int rc)
+{
+    if (rc == 0)
+        rc = ck_buffer_check(&opening->jobs, opening->err);
+    if (rc == 0)
+        rc = ck_parallel(opening->jobs.size / sizeof(struct job), OPENING_THREADS, open_chunk,
+                         opening->jobs.data, opening->err);
+    ck_buffer_free(&opening->jobs);
+    return rc;
+}
+
+int ck_tensors_open(const struct ck_tensor *const *tensors, size_t count, struct ck_error *err)
+{
+    struct opening opening = {.err = err};
+    struct ck_view view;
+    int rc = 0;
+    for (size_t i = 0; i < count && rc == 0; i++) {
+        ck_view_init(&view, tensors[i]);
+        rc = note_view(&opening, &view);
+    }
+    return finish_opening(&opening, rc);
+}
+
+/* Whether the source runs along an outer axis of the output, so that a request on its own would take a few
+ * bytes from each of many places. It judges by the first piece: a wrong answer only costs time. */
+static bool reads_across_the_grain(const struct ck_view *view)
+{
+    if (ck_view_nbytes(view) <= LEAST_BANDED_PLANE)
+        return false;
+    uint64_t strides[CK_MAX_DIMS], finest = UINT64_MAX, row = 1;
+    ck_piece_strides(view->tensor, ck_piece_at(view->tensor, view->start), strides);
+    bool across = false;
+    for (int i = view->ndim - 1; i >= 0; i--) {
+        int axis = view->axis[i];
+        uint64_t stride = ck_multiply(strides[axis], view->step[axis]), count = view->count[axis];
+        if (count > 1 && stride && stride < finest) {
+            across = finest != UINT64_MAX && row >= LEAST_BANDED_ROW &&
+                     row * count * ck_dtype_width(view->dtype) > LEAST_BANDED_PLANE;
+            finest = stride;
+        }
+        row *= count;
+    }
+    return across;
+}
+
+void ck_view_attach(struct ck_view *view, struct ck_io *io, uint64_t owner)
+{
+    view->bands = reads_across_the_grain(view) ? io->bands : NULL;
+    view->owner = owner;
+}
+
+int ck_view_open(struct ck_view *view, struct ck_io *io, struct ck_error *err)
+{
+    struct opening opening = {.err = err};
+    if (finish_opening(&opening, note_view(&opening, view)) < 0)
+        return -1;
+    ck_view_attach(view, io, ck_cache_new_owner(io->bands));
+    return 0;
+}
