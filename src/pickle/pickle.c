@@ -1,0 +1,496 @@
+#include "pickle/pickle.h"
+
+#include <stdlib.h>
+
+#include "base/limits.h"
+#include "base/number.h"
+#include "io/input.h"
+#include "io/stream.h"
+#include "pickle/build.h"
+#include "pickle/opcodes.h"
+
+#define BUFFER_SIZE (2 * CK_MAX_KEY_BYTES)
+/* Longer bytes stay in the file. Text is loaded up to the length of a key. */
+#define LONGEST_LOADED_BYTES 256
+#define LONGEST_LINE 8192
+#define SMALL_INTEGERS 256
+
+/* The bytes of each opcode's fixed operand. */
+static const uint8_t operand_size[256] = {
+    [OP_PROTO] = 1,       [OP_FRAME] = 8,           [OP_BININT] = 4,         [OP_BININT1] = 1,
+    [OP_BININT2] = 2,     [OP_LONG1] = 1,           [OP_LONG4] = 4,          [OP_BINFLOAT] = 8,
+    [OP_BINSTRING] = 4,   [OP_SHORT_BINSTRING] = 1, [OP_BINUNICODE] = 4,     [OP_SHORT_BINUNICODE] = 1,
+    [OP_BINUNICODE8] = 8, [OP_BINBYTES] = 4,        [OP_SHORT_BINBYTES] = 1, [OP_BINBYTES8] = 8,
+    [OP_BYTEARRAY8] = 8,  [OP_BINGET] = 1,          [OP_LONG_BINGET] = 4,    [OP_BINPUT] = 1,
+    [OP_LONG_BINPUT] = 4,
+};
+
+struct vector {
+    struct ck_value **items;
+    size_t count, capacity;
+};
+
+struct machine {
+    struct ck_input input;
+    struct ck_arena *arena;
+    struct ck_error *err;
+    struct ck_pickle *pickle;
+    struct vector stack; /* a mark is a NULL */
+    struct vector memo;
+    uint64_t memory_limit, arena_start;
+    /* Values that never change are made once. */
+    struct ck_value *none, *empty_tuple, *booleans[2], *integers[SMALL_INTEGERS];
+};
+
+static int fail(const struct machine *machine, const char *cause)
+{
+    return ck_damaged(machine->err, "%s", cause);
+}
+
+static int grow(struct machine *machine, struct vector *vector)
+{
+    if (vector == &machine->stack && vector->count >= CK_MAX_PICKLE_STACK)
+        return ck_over_limit(machine->err, "values on a pickle's stack", CK_MAX_PICKLE_STACK);
+    size_t capacity = ck_max(2 * vector->capacity, 64);
+    if (vector == &machine->stack)
+        capacity = ck_min(capacity, CK_MAX_PICKLE_STACK);
+    struct ck_value **items = realloc(vector->items, capacity * sizeof(struct ck_value *));
+    if (!items)
+        return ck_no_memory(machine->err);
+    vector->items = items;
+    vector->capacity = capacity;
+    return 0;
+}
+
+static inline int append(struct machine *machine, struct vector *vector, struct ck_value *value)
+{
+    if (vector->count == vector->capacity && grow(machine, vector) < 0)
+        return -1;
+    vector->items[vector->count++] = value;
+    return 0;
+}
+
+/* Takes the result of an allocation as it comes. */
+static inline int push(struct machine *machine, struct ck_value *value)
+{
+    return value ? append(machine, &machine->stack, value) : ck_no_memory(machine->err);
+}
+
+/* The top `count` values, or NULL if there are fewer since the last mark. */
+static inline struct ck_value **top(struct machine *machine, size_t count)
+{
+    struct vector *stack = &machine->stack;
+    for (size_t i = 1; i <= count; i++) {
+        if (i > stack->count || !stack->items[stack->count - i]) {
+            (void)fail(machine, "an opcode lacks its operands");
+            return NULL;
+        }
+    }
+    return stack->items + stack->count - count;
+}
+
+/* The same, taken off the stack. They are valid until the next push. */
+static inline struct ck_value **pop(struct machine *machine, size_t count)
+{
+    struct ck_value **values = top(machine, count);
+    machine->stack.count -= values ? count : 0;
+    return values;
+}
+
+static struct ck_value **pop_to_mark(struct machine *machine, size_t *count)
+{
+    struct vector *stack = &machine->stack;
+    size_t first = stack->count;
+    while (first && stack->items[first - 1])
+        first--;
+    if (!first) {
+        (void)fail(machine, "an opcode lacks its mark");
+        return NULL;
+    }
+    *count = stack->count - first;
+    stack->count = first - 1;
+    return stack->items + first;
+}
+
+static int push_atom(struct machine *machine, struct ck_value **shared, enum ck_value_kind kind,
+                     int64_t integer)
+{
+    struct ck_value *value = shared ? *shared : NULL;
+    if (!value && (value = ck_value_new(machine->arena, kind, 0)))
+        value->integer = integer;
+    if (shared)
+        *shared = value;
+    return push(machine, value);
+}
+
+static int push_integer(struct machine *machine, int64_t integer)
+{
+    bool small = integer >= 0 && integer < SMALL_INTEGERS;
+    return push_atom(machine, small ? &machine->integers[integer] : NULL, CK_INTEGER, integer);
+}
+
+static int push_long(struct machine *machine, uint64_t size)
+{
+    if (size > CK_MAX_INTEGER_BYTES)
+        return ck_over_limit(machine->err, "bytes in an integer", CK_MAX_INTEGER_BYTES);
+    const uint8_t *bytes = ck_input_take(&machine->input, size, machine->err);
+    return bytes ? push(machine, ck_integer_from_bytes(machine->arena, bytes, size)) : -1;
+}
+
+static int push_string(struct machine *machine, enum ck_value_kind kind, uint64_t size)
+{
+    uint64_t offset = ck_input_tell(&machine->input);
+    const uint8_t *data = NULL;
+    if (size > (kind == CK_BYTES ? LONGEST_LOADED_BYTES : CK_MAX_KEY_BYTES)) {
+        if (ck_input_skip(&machine->input, size, machine->err) < 0)
+            return -1;
+    } else if (!(data = ck_input_take(&machine->input, size, machine->err))) {
+        return -1;
+    }
+    return push(machine, ck_string_new(machine->arena, kind, data, size, offset));
+}
+
+/* A copy of the text up to the next newline; NULL data on failure. */
+static struct ck_text take_line(struct machine *machine)
+{
+    struct ck_input *input = &machine->input;
+    const uint8_t *end;
+    while (!(end = memchr(input->next, '\n', ck_min(ck_input_buffered(input), LONGEST_LINE)))) {
+        int rc = ck_input_buffered(input) >= LONGEST_LINE
+                     ? fail(machine, "a line has no end")
+                     : ck_input_need(input, ck_input_buffered(input) + 1, machine->err);
+        if (rc < 0)
+            return (struct ck_text){0};
+    }
+    size_t size = (size_t)(end - input->next);
+    const char *line = ck_arena_string(machine->arena, (const char *)input->next, size);
+    if (!line)
+        (void)ck_no_memory(machine->err);
+    input->next = end + 1;
+    return (struct ck_text){line, size};
+}
+
+/* Protocol 1 writes large integers, and True and False, as text. */
+static int push_decimal(struct machine *machine)
+{
+    struct ck_text line = take_line(machine);
+    if (!line.data)
+        return -1;
+    if (ck_text_is(line, "00") || ck_text_is(line, "01"))
+        return push_atom(machine, NULL, CK_BOOLEAN, line.data[1] == '1');
+    size_t sign = line.data[0] == '-', end = sign + strspn(line.data + sign, "0123456789");
+    if (end == sign || end + (line.data[end] == 'L') != line.size || (line.data[sign] == '0' && end > 1))
+        return fail(machine, "an integer is not a number");
+    errno = 0;
+    long long integer = strtoll(line.data, NULL, 10);
+    return errno ? push(machine, ck_string_new(machine->arena, CK_BIG_INTEGER, line.data, end, 0))
+                 : push_integer(machine, integer);
+}
+
+static int push_global(struct machine *machine)
+{
+    struct ck_text module = take_line(machine), name = module.data ? take_line(machine) : module;
+    return name.data ? push(machine, ck_global_new(machine->arena, module, name)) : -1;
+}
+
+static int push_stack_global(struct machine *machine)
+{
+    struct ck_value **words = pop(machine, 2);
+    if (!words)
+        return -1;
+    struct ck_text module = ck_text_value(words[0]), name = ck_text_value(words[1]);
+    if (!module.data || !name.data || module.size + name.size > LONGEST_LINE)
+        return fail(machine, "a global has no proper name");
+    return push(machine, ck_global_new(machine->arena, module, name));
+}
+
+static int push_container(struct machine *machine, enum ck_value_kind kind, struct ck_value **items,
+                          size_t count)
+{
+    if (kind == CK_DICT && count % 2)
+        return fail(machine, "a key has no value");
+    return push(machine, ck_container_new(machine->arena, kind, items, count));
+}
+
+static int push_marked(struct machine *machine, enum ck_value_kind kind)
+{
+    size_t count;
+    struct ck_value **items = pop_to_mark(machine, &count);
+    return items ? push_container(machine, kind, items, count) : -1;
+}
+
+/* Adds items to the container under them. An instance takes them too: it may be of a subclass. */
+static int extend(struct machine *machine, enum ck_value_kind kind, struct ck_value **items, size_t count)
+{
+    struct ck_value **under = items ? top(machine, 1) : NULL;
+    if (!under)
+        return -1;
+    struct ck_value *target = *under;
+    if (target->kind == CK_CALL) {
+        struct ck_value **part = kind == CK_DICT ? &target->call->dict : &target->call->list;
+        if (!*part && !(*part = ck_container_new(machine->arena, kind == CK_DICT ? kind : CK_LIST, NULL, 0)))
+            return ck_no_memory(machine->err);
+        target = *part;
+    } else if (target->kind != kind) {
+        return fail(machine, "items are added to a value that cannot hold them");
+    }
+    if (kind == CK_DICT && count % 2)
+        return fail(machine, "a key has no value");
+    return ck_container_extend(machine->arena, target, items, count) ? 0 : ck_no_memory(machine->err);
+}
+
+static int extend_marked(struct machine *machine, enum ck_value_kind kind)
+{
+    size_t count = 0;
+    struct ck_value **items = pop_to_mark(machine, &count);
+    return extend(machine, kind, items, count);
+}
+
+static int push_call(struct machine *machine, bool with_keywords)
+{
+    struct ck_value **parts = pop(machine, 2U + with_keywords);
+    if (!parts)
+        return -1;
+    if (parts[1]->kind != CK_TUPLE)
+        return fail(machine, "the arguments of a call are not a tuple");
+    struct ck_value *value = ck_call_new(machine->arena, parts[0], parts[1]);
+    if (with_keywords && ck_is(value, CK_CALL) && ck_is(parts[2], CK_DICT))
+        value->call->keywords = parts[2];
+    return push(machine, value);
+}
+
+/* Python 2's old-style instances. */
+static int push_marked_call(struct machine *machine)
+{
+    size_t count;
+    struct ck_value **items = pop_to_mark(machine, &count);
+    if (!items || !count)
+        return items ? fail(machine, "an instance has no class") : -1;
+    struct ck_value *args = ck_container_new(machine->arena, CK_TUPLE, items + 1, count - 1);
+    return push(machine, args ? ck_call_new(machine->arena, items[0], args) : NULL);
+}
+
+static int build(struct machine *machine)
+{
+    struct ck_value **pair = top(machine, 2);
+    if (!pair)
+        return -1;
+    /* On a plain container, such as a state dict with its _metadata, state is not content. */
+    if (pair[0]->kind == CK_CALL)
+        pair[0]->call->state = pair[1];
+    machine->stack.count--;
+    return 0;
+}
+
+static int push_persistent(struct machine *machine)
+{
+    struct ck_value **id = pop(machine, 1);
+    if (!id)
+        return -1;
+    /* The legacy format wraps a module's class so, to save its source code beside it. */
+    if (ck_is_text(ck_item(*id, 0), "module") && ck_item(*id, 1))
+        return push(machine, ck_item(*id, 1));
+    struct ck_value *value = ck_container_new(machine->arena, CK_PERSISTENT, id, 1);
+    bool noted = value && ck_container_extend(machine->arena, machine->pickle->persistent, &value, 1);
+    return push(machine, noted ? value : NULL);
+}
+
+static inline int memoize(struct machine *machine, uint64_t index)
+{
+    struct vector *memo = &machine->memo;
+    struct ck_value **value = top(machine, 1);
+    if (!value)
+        return -1;
+    /* Writers count up, from 0 or 1, though an optimiser may leave gaps. */
+    if (index > machine->pickle->opcodes + UINT16_MAX)
+        return fail(machine, "a memo index is out of all proportion");
+    while (memo->count < index)
+        if (append(machine, memo, NULL) < 0)
+            return -1;
+    if (index == memo->count)
+        return append(machine, memo, *value);
+    memo->items[index] = *value;
+    return 0;
+}
+
+static inline int recall(struct machine *machine, uint64_t index)
+{
+    if (index >= machine->memo.count || !machine->memo.items[index])
+        return fail(machine, "a reference leads to nothing");
+    return push(machine, machine->memo.items[index]);
+}
+
+static inline int execute(struct machine *machine, uint8_t opcode, uint64_t operand)
+{
+    struct ck_value **values;
+    size_t count;
+    switch ((enum ck_opcode)opcode) {
+    case OP_PROTO:
+        return operand <= 5
+                   ? 0
+                   : ck_fail(machine->err, CK_UNSUPPORTED, "protocol %" PRIu64 " is not supported", operand);
+    case OP_FRAME:
+        return 0;
+    case OP_MARK:
+        return append(machine, &machine->stack, NULL);
+    case OP_POP:
+        return machine->stack.count ? (machine->stack.count--, 0) : fail(machine, "nothing to pop");
+    case OP_POP_MARK:
+        return pop_to_mark(machine, &count) ? 0 : -1;
+    case OP_DUP:
+        return (values = top(machine, 1)) ? push(machine, *values) : -1;
+    case OP_STOP:
+        return (values = pop(machine, 1)) ? (machine->pickle->root = *values, 1) : -1;
+
+    case OP_NONE:
+        return push_atom(machine, &machine->none, CK_NONE, 0);
+    case OP_NEWTRUE:
+    case OP_NEWFALSE:
+        return push_atom(machine, &machine->booleans[opcode == OP_NEWTRUE], CK_BOOLEAN, opcode == OP_NEWTRUE);
+    case OP_BININT:
+    case OP_BININT1:
+    case OP_BININT2:
+        return push_integer(machine, (int32_t)operand); /* only the 4-byte form reaches the sign bit */
+    case OP_LONG1:
+    case OP_LONG4:
+        return push_long(machine, operand);
+    case OP_INT:
+    case OP_LONG:
+        return push_decimal(machine);
+    case OP_BINFLOAT:
+        return push_atom(machine, NULL, CK_REAL, (int64_t)__builtin_bswap64(operand));
+    case OP_BINUNICODE:
+    case OP_SHORT_BINUNICODE:
+    case OP_BINUNICODE8:
+        return push_string(machine, CK_STRING, operand);
+    case OP_BINSTRING:
+    case OP_SHORT_BINSTRING:
+        return push_string(machine, CK_OLD_STRING, operand);
+    case OP_BINBYTES:
+    case OP_SHORT_BINBYTES:
+    case OP_BINBYTES8:
+    case OP_BYTEARRAY8:
+        return push_string(machine, CK_BYTES, operand);
+
+    case OP_EMPTY_TUPLE:
+        return push_atom(machine, &machine->empty_tuple, CK_TUPLE, 0);
+    case OP_TUPLE1:
+    case OP_TUPLE2:
+    case OP_TUPLE3:
+        count = (size_t)(opcode - OP_TUPLE1 + 1);
+        return (values = pop(machine, count)) ? push_container(machine, CK_TUPLE, values, count) : -1;
+    case OP_EMPTY_LIST:
+        return push_container(machine, CK_LIST, NULL, 0);
+    case OP_EMPTY_DICT:
+        return push_container(machine, CK_DICT, NULL, 0);
+    case OP_EMPTY_SET:
+        return push_container(machine, CK_SET, NULL, 0);
+    case OP_TUPLE:
+        return push_marked(machine, CK_TUPLE);
+    case OP_LIST:
+        return push_marked(machine, CK_LIST);
+    case OP_DICT:
+        return push_marked(machine, CK_DICT);
+    case OP_FROZENSET:
+        return push_marked(machine, CK_SET);
+    case OP_APPEND:
+        return extend(machine, CK_LIST, pop(machine, 1), 1);
+    case OP_SETITEM:
+        return extend(machine, CK_DICT, pop(machine, 2), 2);
+    case OP_APPENDS:
+        return extend_marked(machine, CK_LIST);
+    case OP_SETITEMS:
+        return extend_marked(machine, CK_DICT);
+    case OP_ADDITEMS:
+        return extend_marked(machine, CK_SET);
+
+    case OP_MEMOIZE:
+        return memoize(machine, machine->memo.count);
+    case OP_BINPUT:
+    case OP_LONG_BINPUT:
+        return memoize(machine, operand);
+    case OP_BINGET:
+    case OP_LONG_BINGET:
+        return recall(machine, operand);
+
+    case OP_GLOBAL:
+        return push_global(machine);
+    case OP_STACK_GLOBAL:
+        return push_stack_global(machine);
+    case OP_REDUCE:
+    case OP_NEWOBJ:
+    case OP_NEWOBJ_EX:
+        return push_call(machine, opcode == OP_NEWOBJ_EX);
+    case OP_OBJ:
+        return push_marked_call(machine);
+    case OP_BUILD:
+        return build(machine);
+    case OP_BINPERSID:
+        return push_persistent(machine);
+    }
+    return ck_damaged(machine->err, "unknown opcode 0x%02x (protocols 1 to 5 are supported)", opcode);
+}
+
+static int take_instruction(struct machine *machine, uint8_t *opcode, uint64_t *operand)
+{
+    static const uint64_t masks[9] = {[1] = 0xFF, [2] = 0xFFFF, [4] = 0xFFFFFFFF, [8] = UINT64_MAX};
+    struct ck_input *input = &machine->input;
+    if (ck_input_buffered(input) <= sizeof *operand) {
+        if (!ck_input_left(input))
+            return fail(machine, "it is cut short");
+        if (ck_input_need(input, 1, machine->err) < 0 ||
+            ck_input_need(input, 1U + operand_size[*input->next], machine->err) < 0)
+            return -1;
+        *operand = ck_load_le(input->next + 1, operand_size[*input->next]);
+    } else {
+        *operand = ck_load_le(input->next + 1, sizeof *operand) & masks[operand_size[*input->next]];
+    }
+    *opcode = *input->next;
+    input->next += 1U + operand_size[*opcode];
+    return 0;
+}
+
+static int run(struct machine *machine)
+{
+    for (int rc = 0; rc == 0; machine->pickle->opcodes++) {
+        uint8_t opcode = 0;
+        uint64_t operand = 0;
+        if (machine->arena->reserved - machine->arena_start + machine->pickle->opcodes >
+            machine->memory_limit)
+            return ck_over_limit(machine->err, "bytes of memory for a pickle of this size",
+                                 machine->memory_limit);
+        if (take_instruction(machine, &opcode, &operand) < 0 || (rc = execute(machine, opcode, operand)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+bool ck_pickle_has_magic(const void *head, size_t size)
+{
+    const uint8_t *bytes = head;
+    return size >= 3 && bytes[0] == OP_PROTO && bytes[1] >= 2 && bytes[1] <= 5;
+}
+
+int ck_pickle_parse(struct ck_arena *arena, struct ck_source *source, uint64_t offset,
+                    struct ck_pickle *pickle, struct ck_error *err)
+{
+    uint64_t allowance =
+        ck_add(CK_PICKLE_MEMORY_FLOOR, ck_multiply(CK_PICKLE_MEMORY_RATIO, ck_source_stored_size(source)));
+    struct machine machine = {.arena = arena,
+                              .err = err,
+                              .pickle = pickle,
+                              .memory_limit = ck_min(allowance, CK_MAX_PICKLE_MEMORY),
+                              .arena_start = arena->reserved};
+    *pickle = (struct ck_pickle){.persistent = ck_container_new(arena, CK_LIST, NULL, 0)};
+    size_t capacity = ck_min(BUFFER_SIZE, source->size + 1);
+    void *buffer = malloc(capacity);
+    ck_input_init(&machine.input, source, offset, buffer, capacity);
+    int rc = buffer && pickle->persistent ? run(&machine) : ck_no_memory(err);
+    pickle->end = ck_input_tell(&machine.input);
+    free(buffer);
+    free(machine.stack.items);
+    free(machine.memo.items);
+    if (rc < 0 && (err->code == CK_DAMAGED || err->code == CK_UNSUPPORTED || err->code == CK_OVER_LIMIT))
+        ck_error_wrap(err, "%s: bad pickle near byte %" PRIu64, source->name, pickle->end);
+    return rc;
+}
