@@ -1,0 +1,116 @@
+#include "formats/loader.h"
+
+#include "base/json.h"
+#include "formats/sniff.h"
+
+void ck_loader_set_format(struct ck_loader *loader, const char *format)
+{
+    const char *before = loader->checkpoint->format;
+    loader->checkpoint->format = !before || strcmp(before, format) == 0 ? format : "mixed";
+}
+
+struct ck_member *ck_file_named(const struct ck_member *folder, const char *name)
+{
+    struct ck_member *member = ck_member_child(folder, name);
+    return member && !member->is_folder ? member : NULL;
+}
+
+bool ck_is_clutter(const struct ck_member *member)
+{
+    return member->name[0] == '.' || strcmp(member->name, "__MACOSX") == 0;
+}
+
+int ck_read_subfolder(struct ck_loader *loader, struct ck_member *folder, const char *name,
+                      ck_layout_reader *read, struct ck_error *err)
+{
+    struct ck_member *child = ck_member_child(folder, name);
+    if (!child || !child->is_folder)
+        return 0;
+    return ck_member_list(child, err) < 0 ? -1 : read(loader, child, err);
+}
+
+struct ck_source *ck_loader_use(struct ck_loader *loader, const struct ck_member *member,
+                                struct ck_error *err)
+{
+    loader->checkpoint->access.mode &= member->access.mode;
+    return ck_member_source(member, err);
+}
+
+const cJSON *ck_loader_json(struct ck_loader *loader, struct ck_arena *scratch,
+                            const struct ck_member *member, struct ck_error *err)
+{
+    struct ck_source *source = ck_loader_use(loader, member, err);
+    char *text = source ? ck_source_slurp(scratch, source, CK_MAX_JSON_BYTES, err) : NULL;
+    if (!text)
+        return NULL;
+    if (ck_file_kind_of(text, source->size) == CK_FILE_LFS_POINTER) {
+        (void)ck_fail_unrecognised(source, err);
+        return NULL;
+    }
+    const cJSON *json = ck_json_parse(scratch, text, source->size, err);
+    if (!json)
+        ck_error_wrap(err, "%s", member->path);
+    return json;
+}
+
+const char *ck_loader_line(struct ck_loader *loader, const struct ck_member *member, struct ck_error *err)
+{
+    static const char space[] = " \t\r\n";
+    struct ck_source *source = ck_loader_use(loader, member, err);
+    char *text = source ? ck_source_slurp(&loader->builder->scratch, source, 4 * CK_KIB, err) : NULL;
+    if (!text)
+        return NULL;
+    if (strlen(text) != source->size) {
+        ck_error_set(err, CK_DAMAGED, "%s: not UTF-8 text", member->path);
+        return NULL;
+    }
+    for (size_t size = source->size; size && strchr(space, text[size - 1]);)
+        text[--size] = '\0';
+    return text + strspn(text, space);
+}
+
+/* As files/ shows it. */
+static const char *shown_path(const struct ck_loader *loader, const struct ck_member *member)
+{
+    const char *below = ck_after(member->path, loader->checkpoint->files->path);
+    return below ? below + (*below == '/') : member->path;
+}
+
+int ck_loader_blame(struct ck_loader *loader, struct ck_shard *shard, struct ck_error *err)
+{
+    if (!ck_error_is_lasting(err))
+        return -1;
+    shard->source = NULL;
+    shard->problem = ck_arena_string(loader->arena, err->text, strlen(err->text));
+    return shard->problem ? 0 : ck_no_memory(err);
+}
+
+struct ck_shard *ck_loader_shard(struct ck_loader *loader, struct ck_member *member, struct ck_error *err)
+{
+    struct ck_shard *shard = ck_make(loader->arena, struct ck_shard, err);
+    if (!shard)
+        return NULL;
+    member->holds_weights = true;
+    shard->name = shown_path(loader, member);
+    shard->source = ck_loader_use(loader, member, err);
+    return shard->source || ck_loader_blame(loader, shard, err) == 0 ? shard : NULL;
+}
+
+struct ck_shard *ck_loader_shard_at(struct ck_loader *loader, struct ck_member *folder, struct ck_text path,
+                                    struct ck_error *err)
+{
+    struct ck_member *member;
+    if (ck_member_find(folder, path, &member, err) < 0)
+        return NULL;
+    if (member)
+        return ck_loader_shard(loader, member, err);
+    const char *above = shown_path(loader, folder);
+    const char *name =
+        ck_arena_printf(loader->arena, "%s%s%.*s", above, *above ? "/" : "", (int)path.size, path.data);
+    struct ck_shard *shard = ck_allocated(name ? ck_new(loader->arena, struct ck_shard) : NULL, err);
+    if (!shard)
+        return NULL;
+    shard->name = name;
+    ck_error_set(err, ENOENT, "%s: the file is missing", name);
+    return ck_loader_blame(loader, shard, err) == 0 ? shard : NULL;
+}

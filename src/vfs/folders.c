@@ -1,0 +1,222 @@
+/* Listing the tree's folders, and finding names in them. */
+#include <linux/limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "vfs/node.h"
+#include "vfs/npy.h"
+
+struct fixed_entry {
+    const char *name;
+    enum ck_node_kind kind;
+};
+
+static const struct fixed_entry root_entries[] = {
+    {"as", CK_CASTS},
+    {"files", CK_MEMBER},
+    {"index.tsv", CK_INDEX_FILE},
+    {"meta", CK_META_FOLDER},
+    {"metadata.json", CK_METADATA_FILE},
+    {"npy", CK_NPY_FOLDER},
+    {"objects", CK_OBJECT_FOLDER},
+    {"safetensors", CK_MODEL_FOLDER},
+    {"tensors", CK_RAW_FOLDER},
+};
+
+static const struct fixed_entry cast_entries[] = {{"meta", CK_META_FOLDER},
+                                                  {"npy", CK_NPY_FOLDER},
+                                                  {"safetensors", CK_MODEL_FOLDER},
+                                                  {"tensors", CK_RAW_FOLDER}};
+
+/* The files that a folder has for each tensor or object, in the order of their suffixes. */
+static const struct keyed_folder {
+    size_t count;
+    struct fixed_entry files[2];
+} keyed_folders[] = {
+    [CK_RAW_FOLDER] = {1, {{"", CK_RAW_FILE}}},
+    [CK_META_FOLDER] = {1, {{".json", CK_META_FILE}}},
+    [CK_NPY_FOLDER] = {1, {{".npy", CK_NPY_FILE}}},
+    [CK_OBJECT_FOLDER] = {2, {{".bin", CK_BLOB_FILE}, {".json", CK_OBJECT_FILE}}},
+};
+
+static bool is_keyed(const struct ck_place *folder)
+{
+    return folder->kind < CK_COUNT(keyed_folders) && keyed_folders[folder->kind].count;
+}
+
+static const struct ck_names *names_in(const struct ck_tree *tree, const struct ck_place *folder)
+{
+    return folder->kind == CK_OBJECT_FOLDER ? &tree->objects : &tree->tensors;
+}
+
+/* 0 if that tensor or object has no such file. */
+static ck_node keyed_node(const struct ck_tree *tree, enum ck_node_kind kind, unsigned cast, size_t index)
+{
+    const struct ck_checkpoint *checkpoint = tree->checkpoint;
+    if ((kind == CK_NPY_FILE && !ck_npy_can_hold(checkpoint->tensors[index]->dtype)) ||
+        (kind == CK_BLOB_FILE && !checkpoint->objects[index]->blob) ||
+        (kind == CK_OBJECT_FILE && !checkpoint->objects[index]->render))
+        return 0;
+    return ck_node_at(kind, cast, index);
+}
+
+static size_t position_count(const struct ck_tree *tree, const struct ck_place *folder)
+{
+    if (is_keyed(folder))
+        return names_in(tree, folder)->positions->count * keyed_folders[folder->kind].count;
+    if (folder->member)
+        return folder->member->child_count;
+    return folder->kind == CK_ROOT    ? CK_COUNT(root_entries)
+           : folder->kind == CK_CASTS ? CK_CAST_COUNT - 1
+           : folder->kind == CK_CAST  ? CK_COUNT(cast_entries)
+                                      : tree->models[folder->cast].count;
+}
+
+/* The node is 0 where a position has no entry. `room` has NAME_MAX + 1 bytes. */
+static struct ck_named_node entry_at(const struct ck_tree *tree, const struct ck_place *folder,
+                                     size_t position, char *room)
+{
+    if (is_keyed(folder)) {
+        const struct keyed_folder *keyed = &keyed_folders[folder->kind];
+        const struct fixed_entry *file = &keyed->files[position % keyed->count];
+        size_t index = position / keyed->count;
+        snprintf(room, NAME_MAX + 1, "%s%s", names_in(tree, folder)->names[index], file->name);
+        return (struct ck_named_node){room, keyed_node(tree, file->kind, folder->cast, index)};
+    }
+    if (folder->member) {
+        const struct ck_member *child = folder->member->children[position];
+        return (struct ck_named_node){child->name,
+                                      strlen(child->name) <= NAME_MAX ? ck_node_of_member(child) : 0};
+    }
+    if (folder->kind == CK_MODEL_FOLDER)
+        return tree->models[folder->cast].entries[position];
+    if (folder->kind == CK_CASTS)
+        return (struct ck_named_node){ck_dtypes[ck_casts[position + 1]].name,
+                                      ck_node_at(CK_CAST, (unsigned)position + 1, 0)};
+    const struct fixed_entry *fixed =
+        folder->kind == CK_ROOT ? &root_entries[position] : &cast_entries[position];
+    return (struct ck_named_node){fixed->name, fixed->kind == CK_MEMBER
+                                                   ? ck_node_of_member(tree->checkpoint->files)
+                                                   : ck_node_at(fixed->kind, folder->cast, 0)};
+}
+
+static int enter(const struct ck_tree *tree, ck_node node, struct ck_place *folder, struct ck_error *err)
+{
+    *folder = ck_place_of(tree, node);
+    if (!ck_place_is_folder(folder))
+        return ck_fail(err, ENOTDIR, "it is not a folder");
+    return folder->member ? ck_member_list(folder->member, err) : 0;
+}
+
+int ck_tree_list(struct ck_tree *tree, ck_node node, uint64_t position, ck_entry_visitor *visit,
+                 void *context, struct ck_error *err)
+{
+    struct ck_place folder;
+    int rc = enter(tree, node, &folder, err);
+    for (; rc == 0 && position < position_count(tree, &folder); position++) {
+        char room[NAME_MAX + 1];
+        struct ck_named_node named = entry_at(tree, &folder, position, room);
+        if (!named.node)
+            continue;
+        struct ck_place place = ck_place_of(tree, named.node);
+        bool is_folder = ck_place_is_folder(&place);
+        bool costly = !is_folder && !place.member && place.kind != CK_RAW_FILE && place.kind != CK_NPY_FILE;
+        struct ck_entry entry = {named.name, named.node, ck_inode_of(&place),
+                                 is_folder,  costly,     position + 1};
+        rc = visit(context, &entry, err);
+    }
+    return rc < 0 ? -1 : 0;
+}
+
+static int add_slice(struct ck_tree *tree, struct ck_text name, ck_node *node, struct ck_error *err)
+{
+    struct ck_slice *slice = ck_allocated(calloc(1, sizeof *slice + name.size + 1), err);
+    if (!slice)
+        return -1;
+    slice->whole = *node;
+    memcpy(slice->name, name.data, name.size);
+    struct ck_place place = ck_place_of(tree, ck_node_of_slice(slice));
+    struct ck_view view;
+    if (ck_place_view(tree, &place, &view, err) < 0) {
+        free(slice);
+        return -1;
+    }
+    pthread_mutex_lock(&tree->slices_lock);
+    LIST_INSERT_HEAD(&tree->slices, slice, link);
+    pthread_mutex_unlock(&tree->slices_lock);
+    *node = ck_node_of_slice(slice);
+    return 0;
+}
+
+void ck_tree_forget(struct ck_tree *tree, ck_node node)
+{
+    struct ck_slice *slice = ck_place_of(tree, node).slice;
+    if (!slice)
+        return;
+    pthread_mutex_lock(&tree->slices_lock);
+    LIST_REMOVE(slice, link);
+    pthread_mutex_unlock(&tree->slices_lock);
+    free(slice);
+}
+
+static int find_keyed(struct ck_tree *tree, const struct ck_place *folder, const char *name, ck_node *node,
+                      struct ck_error *err)
+{
+    const struct keyed_folder *keyed = &keyed_folders[folder->kind];
+    for (const struct fixed_entry *file = keyed->files; file < keyed->files + keyed->count; file++) {
+        if (!ck_ends_with(name, file->name))
+            continue;
+        struct ck_text bare = {name, strlen(name) - strlen(file->name)};
+        const char *at = folder->kind == CK_OBJECT_FOLDER ? NULL : memchr(name, '@', bare.size);
+        ptrdiff_t index =
+            ck_names_find(names_in(tree, folder), at ? (struct ck_text){name, (size_t)(at - name)} : bare);
+        *node = index < 0 ? 0 : keyed_node(tree, file->kind, folder->cast, (size_t)index);
+        return *node && at ? add_slice(tree, bare, node, err) : 0;
+    }
+    return 0;
+}
+
+static ck_node find_unkeyed(const struct ck_tree *tree, const struct ck_place *folder, const char *name)
+{
+    if (folder->member) {
+        const struct ck_member *child = ck_member_child(folder->member, name);
+        return child ? ck_node_of_member(child) : 0;
+    }
+    if (folder->kind == CK_MODEL_FOLDER)
+        return ck_model_folder_find(&tree->models[folder->cast], name);
+    for (size_t position = 0; position < position_count(tree, folder); position++) {
+        char room[NAME_MAX + 1];
+        struct ck_named_node entry = entry_at(tree, folder, position, room);
+        if (strcmp(entry.name, name) == 0)
+            return entry.node;
+    }
+    return 0;
+}
+
+int ck_tree_lookup(struct ck_tree *tree, ck_node parent, const char *name, ck_node *node,
+                   struct ck_error *err)
+{
+    struct ck_place folder;
+    if (enter(tree, parent, &folder, err) < 0)
+        return -1;
+    *node = is_keyed(&folder) ? 0 : find_unkeyed(tree, &folder, name);
+    if (is_keyed(&folder) && find_keyed(tree, &folder, name, node, err) < 0)
+        return -1;
+    return *node ? 0 : ck_fail(err, ENOENT, "no such file");
+}
+
+int ck_tree_resolve(struct ck_tree *tree, const char *path, ck_node *node, struct ck_error *err)
+{
+    struct ck_buffer normal = {0};
+    int rc = ck_path_normalise(&normal, ck_text_of(path + strspn(path, "/")))
+                 ? ck_buffer_check(&normal, err)
+                 : ck_fail(err, ENOENT, "no such file");
+    *node = CK_ROOT_NODE;
+    for (char *rest = normal.size ? normal.data : NULL; rest && rc == 0;) {
+        ck_node parent = *node;
+        rc = ck_tree_lookup(tree, parent, strsep(&rest, "/"), node, err);
+        ck_tree_forget(tree, parent);
+    }
+    ck_buffer_free(&normal);
+    return rc;
+}

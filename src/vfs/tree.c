@@ -1,0 +1,132 @@
+/* The tree's life, and its files. vfs/folders.c has its folders. */
+#include <stdlib.h>
+
+#include "vfs/node.h"
+#include "vfs/npy.h"
+#include "vfs/reports.h"
+
+static int name_everything(struct ck_tree *tree, struct ck_error *err)
+{
+    const struct ck_checkpoint *checkpoint = tree->checkpoint;
+    if (ck_names_init(&tree->tensors, &tree->arena, checkpoint->tensor_count, err) < 0 ||
+        ck_names_init(&tree->objects, &tree->arena, checkpoint->object_count, err) < 0)
+        return -1;
+    for (size_t i = 0; i < checkpoint->tensor_count; i++)
+        if (ck_names_set(&tree->tensors, &tree->arena, i, checkpoint->tensors[i]->key, err) < 0)
+            return -1;
+    for (size_t i = 0; i < checkpoint->object_count; i++)
+        if (ck_names_set(&tree->objects, &tree->arena, i, checkpoint->objects[i]->key, err) < 0)
+            return -1;
+    return 0;
+}
+
+struct ck_tree *ck_tree_new(struct ck_checkpoint *checkpoint, struct ck_tree_options options,
+                            struct ck_error *err)
+{
+    struct ck_tree *tree = ck_allocated(malloc(sizeof *tree), err);
+    if (!tree)
+        return NULL;
+    *tree = (struct ck_tree){.checkpoint = checkpoint, .slices_lock = PTHREAD_MUTEX_INITIALIZER};
+    if (name_everything(tree, err) == 0 && ck_model_folders_init(tree, options, err) == 0)
+        return tree;
+    ck_tree_free(tree);
+    return NULL;
+}
+
+void ck_tree_free(struct ck_tree *tree)
+{
+    if (!tree)
+        return;
+    /* The kernel forgets nothing when it unmounts. */
+    for (struct ck_slice *slice = LIST_FIRST(&tree->slices), *next; slice; slice = next) {
+        next = LIST_NEXT(slice, link);
+        free(slice);
+    }
+    ck_arena_free(&tree->arena);
+    free(tree);
+}
+
+static int describe_object(struct ck_object *object, enum ck_node_kind kind, struct ck_vfile *file,
+                           struct ck_error *err)
+{
+    if (kind == CK_BLOB_FILE ? !(file->source = object->blob(object, err))
+                             : object->render(object, &file->head, err) < 0)
+        return ck_wrap(err, "object \"%.200s\"", object->key.data);
+    return 0;
+}
+
+static int describe_tensor(const struct ck_tree *tree, const struct ck_place *place, struct ck_vfile *file,
+                           struct ck_error *err)
+{
+    if (ck_place_view(tree, place, &file->view, err) < 0)
+        return -1;
+    if (place->kind == CK_NPY_FILE)
+        ck_npy_describe(file);
+    if (place->kind == CK_META_FILE) {
+        ck_add_meta_json(&file->head, &file->view,
+                         place->slice ? place->slice->name : tree->tensors.names[place->index]);
+        file->view.tensor = NULL;
+    }
+    return ck_buffer_check(&file->head, err);
+}
+
+/* Says what a file is made of. Generated text is made anew each time, so that none is held between uses. */
+static int describe(const struct ck_tree *tree, const struct ck_place *place, struct ck_vfile *file,
+                    struct ck_error *err)
+{
+    struct ck_checkpoint *checkpoint = tree->checkpoint;
+    *file = (struct ck_vfile){.io = &checkpoint->io};
+    if (ck_place_is_folder(place))
+        return ck_fail(err, EISDIR, "it is a folder");
+    if (place->member)
+        return (file->source = ck_member_source(place->member, err)) ? 0 : -1;
+    switch (place->kind) {
+    case CK_METADATA_FILE:
+        ck_add_metadata_json(&file->head, checkpoint, &tree->tensors);
+        break;
+    case CK_INDEX_FILE:
+        ck_add_index_tsv(&file->head, checkpoint, &tree->tensors);
+        break;
+    case CK_WEIGHT_MAP_FILE:
+        ck_weights_add_index(&file->head, &tree->models[place->cast].plan);
+        break;
+    case CK_WEIGHTS_FILE:
+        return ck_weights_describe(file, &tree->models[place->cast].plan, place->index, err);
+    case CK_OBJECT_FILE:
+    case CK_BLOB_FILE:
+        return describe_object(checkpoint->objects[place->index], place->kind, file, err);
+    default:
+        return describe_tensor(tree, place, file, err);
+    }
+    return ck_buffer_check(&file->head, err);
+}
+
+int ck_tree_stat(struct ck_tree *tree, ck_node node, struct ck_attributes *attributes, struct ck_error *err)
+{
+    struct ck_place place = ck_place_of(tree, node);
+    *attributes =
+        (struct ck_attributes){.inode = ck_inode_of(&place),
+                               .is_folder = ck_place_is_folder(&place),
+                               .access = place.member ? place.member->access : tree->checkpoint->access,
+                               .mtime = place.member ? place.member->mtime : tree->checkpoint->mtime};
+    if (attributes->is_folder)
+        return 0;
+    struct ck_vfile file;
+    int rc = describe(tree, &place, &file, err);
+    attributes->size = rc == 0 ? ck_vfile_size(&file) : 0;
+    ck_vfile_clear(&file);
+    /* The kernel keeps a size, so 0 is safe only if the file will never open. */
+    return rc < 0 && (ck_error_is_lasting(err) || err->code == CK_OVER_LIMIT) ? 0 : rc;
+}
+
+struct ck_vfile *ck_tree_open(struct ck_tree *tree, ck_node node, struct ck_error *err)
+{
+    struct ck_place place = ck_place_of(tree, node);
+    struct ck_vfile *file = ck_allocated(malloc(sizeof *file), err);
+    if (file && describe(tree, &place, file, err) == 0 &&
+        (place.kind != CK_WEIGHTS_FILE || ck_weights_check(file, &tree->models[place.cast].plan, err) == 0) &&
+        ck_vfile_open(file, err) == 0)
+        return file;
+    ck_vfile_close(file);
+    return NULL;
+}

@@ -1,0 +1,105 @@
+#include <stdlib.h>
+
+#include "base/number.h"
+#include "read/read.h"
+#include "vfs/content.h"
+
+uint64_t ck_vfile_size(const struct ck_vfile *file)
+{
+    if (file->source)
+        return file->head.size + file->source->size;
+    if (file->view.tensor)
+        return file->head.size + ck_view_nbytes(&file->view);
+    return file->head.size + (file->segment_count ? file->segments[file->segment_count - 1].end : 0);
+}
+
+static int open_segments(struct ck_vfile *file, struct ck_error *err)
+{
+    const struct ck_tensor **tensors =
+        ck_allocated(calloc(file->segment_count, sizeof(struct ck_tensor *)), err);
+    if (!tensors)
+        return -1;
+    for (size_t i = 0; i < file->segment_count; i++) {
+        tensors[i] = file->segments[i].tensor;
+        file->segments[i].owner = ck_cache_new_owner(file->io->bands);
+    }
+    int rc = ck_tensors_open(tensors, file->segment_count, err);
+    free(tensors);
+    return rc;
+}
+
+int ck_vfile_open(struct ck_vfile *file, struct ck_error *err)
+{
+    if (file->source)
+        return ck_source_prepare(file->source, err);
+    if (file->view.tensor)
+        return ck_view_open(&file->view, file->io, err);
+    return file->segment_count ? open_segments(file, err) : 0;
+}
+
+/* The view that holds a byte of the body. Makes *offset count from its start. */
+static const struct ck_view *view_at(const struct ck_vfile *file, uint64_t *offset, struct ck_view *room)
+{
+    if (file->view.tensor)
+        return &file->view;
+    size_t low = 0, high = file->segment_count - 1;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (file->segments[middle].end <= *offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    *offset -= low ? file->segments[low - 1].end : 0;
+    ck_view_init(room, file->segments[low].tensor);
+    ck_view_cast(room, file->cast);
+    ck_view_attach(room, file->io, file->segments[low].owner);
+    return room;
+}
+
+int ck_vfile_read(const struct ck_vfile *file, void *out, size_t length, uint64_t offset,
+                  struct ck_error *err)
+{
+    if (!ck_range_fits(offset, length, ck_vfile_size(file)))
+        return ck_fail(err, EINVAL, "the range lies past the end of the file");
+    size_t done = offset < file->head.size ? ck_min(length, file->head.size - offset) : 0;
+    if (done)
+        memcpy(out, file->head.data + offset, done);
+    for (size_t part; done < length; done += part) {
+        uint64_t at = offset + done - file->head.size;
+        if (file->source)
+            return ck_source_read(file->source, (char *)out + done, length - done, at, err);
+        struct ck_view room;
+        const struct ck_view *view = view_at(file, &at, &room);
+        part = ck_min(length - done, ck_view_nbytes(view) - at);
+        if (ck_view_read(view, (char *)out + done, part, at, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+struct ck_file *ck_vfile_extent(const struct ck_vfile *file, size_t length, uint64_t *offset)
+{
+    if (!length || *offset < file->head.size || !ck_range_fits(*offset, length, ck_vfile_size(file)))
+        return NULL;
+    uint64_t at = *offset - file->head.size;
+    struct ck_view room;
+    struct ck_file *found = file->source ? ck_source_as_file(ck_source_resolve(file->source, &at))
+                                         : ck_view_extent(view_at(file, &at, &room), length, &at);
+    if (found)
+        *offset = at;
+    return found;
+}
+
+void ck_vfile_clear(struct ck_vfile *file)
+{
+    ck_buffer_free(&file->head);
+    free(file->segments);
+}
+
+void ck_vfile_close(struct ck_vfile *file)
+{
+    if (file)
+        ck_vfile_clear(file);
+    free(file);
+}

@@ -1,0 +1,156 @@
+#include "vfs/weights.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/json.h"
+
+static enum ck_dtype dtype_of(const struct ck_weights_plan *plan, const struct ck_tensor *tensor)
+{
+    return plan->cast && ck_dtypes[tensor->dtype].kind == CK_KIND_FLOAT ? plan->cast : tensor->dtype;
+}
+
+static uint64_t size_of(const struct ck_weights_plan *plan, const struct ck_tensor *tensor)
+{
+    return ck_dtype_bytes(dtype_of(plan, tensor), tensor->shape, tensor->ndim);
+}
+
+static bool can_hold(const struct ck_tensor *tensor)
+{
+    return ck_dtypes[tensor->dtype].safetensors && (tensor->dtype != CK_FLOAT4_E2M1FN_X2 || tensor->ndim) &&
+           !ck_text_is(tensor->key, "__metadata__") && ck_utf8_valid(tensor->key);
+}
+
+static int end_file(struct ck_weights_plan *plan, struct ck_arena *arena, size_t end, struct ck_error *err)
+{
+    if (!(plan->ends =
+              ck_allocated(ck_arena_grow(arena, plan->ends, plan->file_count, sizeof *plan->ends), err)))
+        return -1;
+    plan->ends[plan->file_count++] = end;
+    return 0;
+}
+
+int ck_weights_plan(struct ck_weights_plan *plan, struct ck_arena *arena,
+                    const struct ck_checkpoint *checkpoint, enum ck_dtype cast, uint64_t shard_size,
+                    struct ck_error *err)
+{
+    *plan = (struct ck_weights_plan){.checkpoint = checkpoint, .cast = cast};
+    uint64_t in_file = 0;
+    for (size_t i = 0; i < checkpoint->tensor_count; i++) {
+        bool held = can_hold(checkpoint->tensors[i]);
+        uint64_t size = held ? size_of(plan, checkpoint->tensors[i]) : 0;
+        if (shard_size && in_file && size && in_file + size > shard_size) {
+            if (end_file(plan, arena, i, err) < 0)
+                return -1;
+            in_file = 0;
+        }
+        in_file += size;
+        plan->total_size += size;
+        plan->omitted_count += !held;
+    }
+    plan->sharded = shard_size && plan->total_size > shard_size;
+    return end_file(plan, arena, checkpoint->tensor_count, err);
+}
+
+void ck_weights_name(char *name, const struct ck_weights_plan *plan, size_t number)
+{
+    if (plan->sharded)
+        snprintf(name, CK_WEIGHTS_NAME_SIZE, "model-%05zu-of-%05zu.safetensors", number + 1,
+                 plan->file_count);
+    else
+        snprintf(name, CK_WEIGHTS_NAME_SIZE, "model.safetensors");
+}
+
+/* Metadata values are strings, so this one is a JSON array inside a string. */
+static void add_omitted(struct ck_buffer *head, const struct ck_checkpoint *checkpoint)
+{
+    struct ck_buffer keys = {0};
+    for (size_t i = 0; i < checkpoint->tensor_count; i++) {
+        if (can_hold(checkpoint->tensors[i]))
+            continue;
+        ck_buffer_puts(&keys, keys.size ? "," : "[");
+        ck_json_add_key(&keys, checkpoint->tensors[i]->key);
+    }
+    ck_buffer_puts(&keys, "]");
+    ck_buffer_puts(head, ",\"ckptfs.omitted\":");
+    ck_json_add_text(head, ck_text_in(&keys));
+    head->failed |= keys.failed;
+    ck_buffer_free(&keys);
+}
+
+static void add_tensor(struct ck_vfile *file, const struct ck_weights_plan *plan,
+                       const struct ck_tensor *tensor)
+{
+    uint64_t begin = file->segment_count ? file->segments[file->segment_count - 1].end : 0;
+    uint64_t end = begin + size_of(plan, tensor), shape[CK_MAX_DIMS];
+    memcpy(shape, tensor->shape, tensor->ndim * sizeof *shape);
+    if (tensor->dtype == CK_FLOAT4_E2M1FN_X2)
+        shape[tensor->ndim - 1] *= 2; /* the header counts 4-bit values */
+    file->segments[file->segment_count++] = (struct ck_segment){.tensor = tensor, .end = end};
+    ck_buffer_puts(&file->head, ",");
+    ck_json_add_text(&file->head, tensor->key);
+    ck_buffer_printf(&file->head,
+                     ":{\"dtype\":\"%s\",\"shape\":", ck_dtypes[dtype_of(plan, tensor)].safetensors);
+    ck_json_add_sizes(&file->head, shape, tensor->ndim);
+    ck_buffer_printf(&file->head, ",\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}", begin, end);
+}
+
+int ck_weights_describe(struct ck_vfile *file, const struct ck_weights_plan *plan, size_t number,
+                        struct ck_error *err)
+{
+    struct ck_buffer *head = &file->head;
+    struct ck_tensor *const *tensors = plan->checkpoint->tensors;
+    size_t first = number ? plan->ends[number - 1] : 0, end = plan->ends[number];
+    file->cast = plan->cast;
+    if (!(file->segments = ck_allocated(calloc(end - first + 1, sizeof *file->segments), err)))
+        return -1;
+    uint64_t length = 0;
+    ck_buffer_add(head, &length, sizeof length);
+    ck_buffer_puts(head, "{\"__metadata__\":{\"format\":\"pt\"");
+    if (plan->omitted_count)
+        add_omitted(head, plan->checkpoint);
+    ck_buffer_puts(head, "}");
+    /* Widest first, so that every tensor is aligned. */
+    for (int width = 8; width >= 0; width = width ? width / 2 : -1)
+        for (size_t i = first; i < end; i++)
+            if (ck_dtype_width(dtype_of(plan, tensors[i])) == (unsigned)width && can_hold(tensors[i]))
+                add_tensor(file, plan, tensors[i]);
+    ck_buffer_printf(head, "}%*s", (int)(7 - head->size % 8), "");
+    if (ck_buffer_check(head, err) < 0)
+        return -1;
+    length = head->size - sizeof length;
+    memcpy(head->data, &length, sizeof length);
+    return 0;
+}
+
+int ck_weights_check(const struct ck_vfile *file, const struct ck_weights_plan *plan, struct ck_error *err)
+{
+    const struct ck_problem *problem = plan->checkpoint->problems;
+    if (plan->checkpoint->problem_count)
+        return ck_damaged(err, "the weights are incomplete unless \"%.200s\" is excluded: %s",
+                          problem->key.data, problem->message);
+    if (file->head.size - sizeof(uint64_t) > CK_MAX_SAFETENSORS_HEADER)
+        return ck_over_limit(err, "bytes in a safetensors header; set a smaller shard_size",
+                             CK_MAX_SAFETENSORS_HEADER);
+    return 0;
+}
+
+void ck_weights_add_index(struct ck_buffer *out, const struct ck_weights_plan *plan)
+{
+    const char *separator = "";
+    ck_buffer_printf(out, "{\n  \"metadata\": {\"total_size\": %" PRIu64 "},\n  \"weight_map\": {",
+                     plan->total_size);
+    for (size_t number = 0, i = 0; number < plan->file_count; number++) {
+        char name[CK_WEIGHTS_NAME_SIZE];
+        ck_weights_name(name, plan, number);
+        for (; i < plan->ends[number]; i++) {
+            if (!can_hold(plan->checkpoint->tensors[i]))
+                continue;
+            ck_buffer_printf(out, "%s\n    ", separator);
+            ck_json_add_text(out, plan->checkpoint->tensors[i]->key);
+            ck_buffer_printf(out, ": \"%s\"", name);
+            separator = ",";
+        }
+    }
+    ck_buffer_puts(out, "\n  }\n}\n");
+}
