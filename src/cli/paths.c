@@ -76,6 +76,7 @@ int ck_find_path(struct ck_tree *tree, const char *path, ck_node *node, struct c
 {
     if (ck_tree_resolve(tree, path, node, err) == 0)
         return 0;
+    ck_error_wrap(err, "%s", path);
     static const char *const starts[] = {"", "tensors/"};
     struct ck_buffer mended = {0};
     for (size_t i = 0; i < CK_COUNT(starts) && err->code == ENOENT; i++) {
