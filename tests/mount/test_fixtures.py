@@ -94,7 +94,7 @@ def test_repacked(case, prefix, tar_format, gzip_members, tmp_path):
 def test_unpacked_behind_symbolic_links(case, tmp_path):
     """As in the hub cache: each file is a link to a blob without a suffix, and here the folder is a link too."""
     for number, (name, data) in enumerate(files_of(case.source(tmp_path)).items()):
-        link, blob = tmp_path / "snapshot" / name, tmp_path / f"blob{number}"
+        link, blob = tmp_path / "snapshot" / name.removeprefix(".nemo_tmp/"), tmp_path / f"blob{number}"
         blob.write_bytes(data)
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(os.path.relpath(blob, link.parent))

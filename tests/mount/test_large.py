@@ -52,7 +52,8 @@ def test_a_dcp_chunk_over_4_gib(tmp_path):
 
 
 def test_large_offsets_through_a_mount(mount, tmp_path):
-    tree = mount(write_tar(tmp_path / "model.nemo", {"model_weights.ckpt": torch_content({"big": marked(9)})}))
+    source = write_tar(tmp_path / "model.nemo", {"model_weights.ckpt": torch_content({"big": marked(9)})})
+    tree = mount(source, "shard_size=0")
     assert (tree / "tensors/big").stat().st_blocks == 9 * GIB // 512
     for path in "tensors/big", "npy/big.npy", "safetensors/model.safetensors":
         with open(tree / path) as file:

@@ -76,11 +76,11 @@ def test_index_tsv(checkpoint):
 
 
 def test_large_numbers_keep_every_digit(tmp_path):
-    side = 10**8 + 1
-    source = write_torch(tmp_path / "wide.pt", {"w": Tensor("int8", (side, side), b"x", strides=(0, 0))})
+    size = 10**15 + 1  # eleven times this is more than a double can count
+    source = write_torch(tmp_path / "wide.pt", [Tensor("int8", (size,), b"x", strides=(0,))] * 11)
     metadata = cat_json(source, "metadata.json")
-    assert metadata["nbytes"] == metadata["parameter_count"] == cat_json(source, "meta/w.json")["nbytes"] == side**2
-    assert cat(source, "index.tsv").endswith(f"\t{side**2}\n".encode())
+    assert metadata["nbytes"] == metadata["parameter_count"] == 11 * size
+    assert cat(source, "index.tsv").endswith(f"\t[{size}]\t{size}\n".encode())
 
 
 def test_meta_names_the_shard_of_each_box(checkpoint):

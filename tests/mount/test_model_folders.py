@@ -2,6 +2,7 @@
 
 import json
 import struct
+from pathlib import Path
 
 import pytest
 from support import (
@@ -128,7 +129,7 @@ def sharded(tmp_path):
 def test_a_set_without_index_must_be_complete(lost, sharded):
     source, names = sharded
     (source / names[lost]).unlink()
-    assert names[lost] in refusal(source)
+    assert Path(names[lost]).stem.removeprefix("model-") in refusal(source)
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_long_names_are_cut_between_characters_and_stay_distinct(unit, spelled, 
     assert len(set(tree.list("tensors"))) == len(saved)
     for key, tensor in saved.items():
         name = listed[key]["file"]
-        assert len(name.encode()) <= 200 and re.fullmatch(f"k*({spelled})+[^%{unit}]?[0-9a-fA-F]{{8,}}", name)
+        assert len(name.encode()) <= 200 and re.fullmatch(f"k*({spelled})+%~[0-9a-f]{{32}}", name)
         assert tree.read(f"as/float32/tensors/{name}@0") == tensor.data[:4]
     alone = cat_json(write_torch(tmp_path / "alone", numbered([key])), "metadata.json")
     assert alone["tensors"][key]["file"] == name

@@ -88,13 +88,16 @@ def test_any_range(mount, tmp_path):
             assert os.pread(file.fileno(), at % 2500, at) == image[at : at + at % 2500], at
 
 
-@pytest.mark.parametrize("shard_size, limit", [(1, 1000), (3500, 3500), (11999, 11999)])
-def test_shards_and_their_index(shard_size, limit, tmp_path):
+@pytest.mark.parametrize("shard_size", [1, 3500, 11999])
+def test_shards_and_their_index(shard_size, tmp_path):
     files = exported(write_torch(tmp_path / "a.pt", LAYERS), tmp_path, "--shard_size", shard_size)
     index = strict_json(files.pop(INDEX))
     assert list(files) == [f"model-{i + 1:05}-of-{len(files):05}.safetensors" for i in range(len(files))]
     shards = {name: read_safetensors(image)[0] for name, image in files.items()}
-    assert all(0 < 1000 * len(held) <= limit for held in shards.values()) and sum(map(len, shards.values())) == 12
+    assert (
+        all(0 < 1000 * len(held) <= max(shard_size, 1000) for held in shards.values())
+        and sum(map(len, shards.values())) == 12
+    )
     assert {key: shards[name][key] for key, name in index["weight_map"].items()} == LAYERS
     assert index["metadata"]["total_size"] == 12000
     assert tensors_of(tmp_path / "out") == LAYERS
@@ -132,7 +135,6 @@ def test_cast_and_selected(tmp_path):
 @pytest.mark.parametrize("packed", [False, True])
 def test_assets_come_from_the_top_of_the_source(packed, tmp_path):
     source = Case("hf-llama-bin-sharded").copy(tmp_path)
-    (source / "generation_config.json").unlink()
     for name, data in {**ASSETS, "README.md": b"", "sub/deep.json": b"{}", "folder.json/file": b""}.items():
         write_file(source / name, data)
     files = exported(write_tar(tmp_path / "tar", members_of(source, "top/")) if packed else source, tmp_path)
@@ -151,7 +153,8 @@ def test_assets_from_another_folder(mount, tmp_path):
 
 
 def test_assets_that_are_not_there(tmp_path):
-    assert "nowhere" in refusal(fixture_source("torch-views"), "--assets", tmp_path / "nowhere")
+    words = "export", fixture_source("torch-views"), "safetensors", tmp_path / "out", "--assets", tmp_path / "nowhere"
+    assert "nowhere" in run(*words, status=2).stderr
 
 
 @pytest.mark.parametrize("name", ["dcp-missing-distcp", "hf-truncated-shard", "torch-quantized-sparse-meta"])

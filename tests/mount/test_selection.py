@@ -45,15 +45,15 @@ def test_options(options, expected, source):
 @pytest.mark.parametrize(
     "options, named",
     [
-        ("--include nothing", "include"),
-        ("--include model", "include"),
-        ("--exclude *", "exclude"),
-        ("--prefix state_dict.", "state_dict."),
+        ("--include nothing", "no tensor"),
+        ("--include model", "no tensor"),
+        ("--exclude *", "no tensor"),
+        ("--prefix state_dict.", "no tensor"),
         ("--rename s/bias/weight/", "model.a.weight"),
         ("--rename s/(/x/", "("),
         ("--rename bias", "bias"),
         ("--rename s/bias/x", "s/bias/x"),
-        (r"--rename s/(a)/\2/", r"\2"),
+        (r"--rename s/(a)/\2/", "(a)"),
     ],
 )
 def test_errors(options, named, source):

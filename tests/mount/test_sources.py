@@ -57,9 +57,9 @@ def test_a_jax_checkpoint_is_named_for_what_it_is(files, tmp_path):
     assert "JAX" in refusal(tmp_path / "ckpt")
 
 
-def test_zarr_arrays_of_an_unfinished_save(tmp_path):
+def test_zarr_arrays_of_an_unfinished_save_come_with_a_warning(tmp_path):
     write_zarr(tmp_path / "ckpt/w", Tensor.random("int8", (2,)), (1,))
-    assert "metadata.json" in refusal(tmp_path / "ckpt")
+    assert "metadata.json" in run("ls", tmp_path / "ckpt").stderr
 
 
 @pytest.mark.parametrize(

@@ -3,30 +3,43 @@
 import contextlib
 import os
 import re
+import select
 import struct
+import subprocess
 import termios
-from concurrent.futures import ThreadPoolExecutor
+import time
 from fcntl import ioctl
 
-from .binary import run, sanitizer_reports
+from .binary import BINARY, TIMEOUT, environment, sanitizer_reports
 
 
-def _drain(master):
-    shown = b""
+def _watch(master, until):
+    shown, deadline = b"", time.monotonic() + TIMEOUT
     with contextlib.suppress(OSError):  # EIO, once the other side is closed
-        while data := os.read(master, 65536):
-            shown += data
-    return shown
+        while not (until and re.search(until.encode(), shown)):
+            assert select.select([master], [], [], max(0, deadline - time.monotonic()))[0], f"stuck after {shown}"
+            shown += os.read(master, 65536)
+    return shown.decode(errors="replace")
 
 
-def on_terminal(*words, streams=("stdout", "stderr"), columns=120, env=None, **keywords):
-    """What the terminal shows, without colours and with plain line ends. Other keywords are those of `run`."""
+def on_terminal(*words, status=0, until=None, columns=120, env=None, **popen):
+    """What the terminal shows, without colours and with plain line ends.
+
+    With `until`, the command is ended as soon as that regular expression is on the screen.
+    """
     master, slave = os.openpty()
     ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 40, columns, 0, 0))
-    with open(master), ThreadPoolExecutor(1) as pool:
-        shown = pool.submit(_drain, master)
+    streams = {"stdin": subprocess.DEVNULL, "stdout": slave, "stderr": slave}
+    with open(master), environment(TERM="xterm", **env or {}) as variables:
         with open(slave):
-            run(*words, env={"TERM": "xterm", **(env or {})}, **dict.fromkeys(streams, slave), **keywords)
-        text = shown.result().decode()
+            process = subprocess.Popen([BINARY, *map(str, words)], env=variables, **{**streams, **popen})
+        try:
+            text = _watch(master, until)
+            if not until:
+                assert process.wait(TIMEOUT) == status, text
+        finally:
+            process.kill()
+            process.wait()
     sanitizer_reports(text)
+    assert not until or re.search(until, text), text
     return re.sub(r"\x1b\[[0-9;]*m", "", text).replace("\r\n", "\n")
