@@ -11,7 +11,7 @@
 /* A terminal's columns are as wide as the widest cell so far, so it waits for more before it prints. */
 #define PIPE_BATCH (60 * CK_KIB)
 #define TERMINAL_BATCH (4 * CK_MIB)
-#define WIDEST_COLUMN 120
+#define WIDEST_COLUMN 110 /* a wider cell pushes its own line aside */
 #define GUTTER 2
 
 static size_t cell_width(const char *cell, size_t size)
@@ -33,7 +33,9 @@ static void measure(struct ck_output *out)
     size_t column = 0;
     for (const char *cell = out->text.data; *cell;) {
         size_t size = strcspn(cell, "\t\n");
-        out->widths[column] = ck_max(out->widths[column], ck_min(cell_width(cell, size), WIDEST_COLUMN));
+        size_t width = cell_width(cell, size);
+        if (width <= WIDEST_COLUMN)
+            out->widths[column] = ck_max(out->widths[column], width);
         column = cell[size] == '\t' ? column + 1 : 0;
         cell += size + 1;
     }
@@ -45,7 +47,7 @@ static void align(struct ck_output *out, struct ck_buffer *aligned)
     for (const char *cell = out->text.data; *cell;) {
         size_t size = strcspn(cell, "\t\n");
         size_t slack = out->widths[column] - ck_min(cell_width(cell, size), out->widths[column]);
-        size_t before = out->alignment[column] == 'r' ? slack : 0;
+        size_t before = out->alignment[column] == 'r' && size ? slack : 0;
         ck_buffer_printf(aligned, "%*s", (int)(spaces + before), "");
         ck_buffer_add(aligned, cell, size + (cell[size] == '\n'));
         column = cell[size] == '\t' ? column + 1 : 0;

@@ -1,5 +1,7 @@
 #include "cli/paths.h"
 
+#include <stdio.h>
+
 #include "cli/guess.h"
 #include "vfs/names.h"
 
@@ -33,18 +35,25 @@ static int offer_entry(void *guess, const struct ck_entry *entry, struct ck_erro
     return 0;
 }
 
-/* Appends the name in the folder `path` that is nearest to `word`. */
+/* Appends the name in the folder `path` that is nearest to `word`, which is STEM[@INDEX[.EXTENSION]]. */
 static void add_nearest(struct ck_tree *tree, struct ck_buffer *path, struct ck_text word)
 {
-    struct ck_guess guess = ck_guess_for(word);
+    int stem = (int)strcspn(word.data, "/@"), rest = (int)word.size - stem;
+    const char *dot = memrchr(word.data + stem, '.', (size_t)rest);
+    int extension = dot ? (int)(word.data + word.size - dot) : 0;
+    char unsliced[CK_MAX_GUESS];
+    snprintf(unsliced, sizeof unsliced, "%.*s%.*s", stem, word.data, extension, dot ? dot : "");
+
+    struct ck_guess guess = ck_guess_for(ck_text_of(unsliced));
     struct ck_error ignored;
     ck_node folder;
     if (!path->failed && ck_tree_resolve(tree, ck_text_in(path).data, &folder, &ignored) == 0) {
         ck_tree_list(tree, folder, 0, offer_entry, &guess, &ignored);
         ck_tree_forget(tree, folder);
     }
-    if (*guess.best)
-        ck_buffer_puts(path, guess.best);
+    int nearest = (int)strlen(guess.best) - extension;
+    if (nearest > 0)
+        ck_buffer_printf(path, "%.*s%.*s", nearest, guess.best, rest, word.data + stem);
     else
         ck_buffer_add(path, word.data, word.size);
 }
@@ -59,10 +68,8 @@ static bool mend(struct ck_tree *tree, struct ck_buffer *path, const char *rest)
         ck_name_add(path, ck_text_of(rest)); /* a key that was not escaped */
         if (exists(tree, path))
             return true;
-        size_t name_size = strcspn(rest, "/@");
         ck_buffer_truncate(path, folder_size);
-        add_nearest(tree, path, (struct ck_text){rest, name_size});
-        ck_buffer_add(path, rest + name_size, size - name_size);
+        add_nearest(tree, path, (struct ck_text){rest, size});
     }
     if (!exists(tree, path))
         return false;
