@@ -1,0 +1,33 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/test_*.c)
+foreach(source ${unit_tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ckptfs_core PkgConfig::CMOCKA)
+  string(REPLACE test_ unit/ test ${name})
+  add_test(NAME ${test} COMMAND ${name})
+  set_tests_properties(${test} PROPERTIES LABELS threads)
+endforeach()
+
+add_subdirectory(faults)
+add_subdirectory(fuzz)
+
+function(add_pytest name)
+  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run-pytest ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77
+                       ENVIRONMENT "CKPTFS=$<TARGET_FILE:ckptfs>;CKPTFS_BUILD=${PROJECT_BINARY_DIR}")
+endfunction()
+
+add_pytest(contract/commands mount --numprocesses=auto)
+add_pytest(contract/mounts --mounts mount --numprocesses=auto)
+add_pytest(robustness/commands robustness --numprocesses=auto)
+add_pytest(robustness/mounts --mounts robustness --ignore=robustness/test_load.py)
+add_pytest(robustness/load --mounts robustness/test_load.py)
+set_tests_properties(robustness/load PROPERTIES LABELS threads)
+
+# What is installed is never a sanitizer's build.
+if(NOT CKPTFS_SANITIZE)
+  add_pytest(install/commands install)
+  add_pytest(install/mounts --mounts install)
+endif()
