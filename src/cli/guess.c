@@ -40,11 +40,14 @@ static size_t edit_distance(struct ck_text a, struct ck_text b, size_t limit)
     return rows[a.size % 3][b.size];
 }
 
-/* Whether `whole` is `end` under some prefix, such as "state_dict.". */
-static bool adds_prefix(struct ck_text whole, struct ck_text end)
+/* Whether `whole` is `part` after a prefix, such as "state_dict.", or before an ending, such as ".npy". */
+static bool extends(struct ck_text whole, struct ck_text part)
 {
-    return whole.size > end.size && whole.data[whole.size - end.size - 1] == '.' &&
-           memcmp(whole.data + whole.size - end.size, end.data, end.size) == 0;
+    if (whole.size <= part.size)
+        return false;
+    const char *end = whole.data + whole.size - part.size;
+    return (end[-1] == '.' && memcmp(end, part.data, part.size) == 0) ||
+           (whole.data[part.size] == '.' && memcmp(whole.data, part.data, part.size) == 0);
 }
 
 void ck_guess_offer(struct ck_guess *guess, struct ck_text candidate)
@@ -52,7 +55,7 @@ void ck_guess_offer(struct ck_guess *guess, struct ck_text candidate)
     if (candidate.size >= CK_MAX_GUESS)
         return;
     size_t distance =
-        adds_prefix(candidate, guess->word) ? 1 : edit_distance(guess->word, candidate, guess->limit);
+        extends(candidate, guess->word) ? 1 : edit_distance(guess->word, candidate, guess->limit);
     if (distance < guess->limit) {
         guess->limit = distance;
         memcpy(guess->best, candidate.data, candidate.size);
