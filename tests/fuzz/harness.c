@@ -1,0 +1,128 @@
+#include "harness.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <linux/limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define OPEN_FOLDERS 16
+
+static char scratch[PATH_MAX];
+
+void die(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    vfprintf(stderr, format, args);
+    va_end(args);
+    fputc('\n', stderr);
+    abort();
+}
+
+/* With one thread, an input or a fault takes the same path each time. */
+__typeof__(ck_parallel) __real_ck_parallel, __wrap_ck_parallel;
+int __wrap_ck_parallel(size_t count, unsigned threads, ck_task *task, void *context, struct ck_error *err)
+{
+    (void)threads;
+    return __real_ck_parallel(count, 1, task, context, err);
+}
+
+static int link_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)status;
+    const char *name = path + sizeof FIXTURES;
+    return !place->level ? 0 : type == FTW_D ? mkdir(name, 0700) : symlink(path, name);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)status, (void)type, (void)place;
+    return remove(path);
+}
+
+static void remove_scratch(void)
+{
+    nftw(scratch, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+}
+
+void enter_scratch(void)
+{
+    const char *parent = getenv("TMPDIR");
+    snprintf(scratch, sizeof scratch, "%s/ckptfs-XXXXXX", parent ? parent : "/tmp");
+    REQUIRE(mkdtemp(scratch) && atexit(remove_scratch) == 0 && chdir(scratch) == 0 &&
+                setenv("XDG_CACHE_HOME", scratch, 1) == 0 && nftw(FIXTURES, link_entry, OPEN_FOLDERS, 0) == 0,
+            "%s: %s", scratch, strerror(errno));
+}
+
+struct ck_buffer read_file(const char *path)
+{
+    struct ck_buffer bytes = {0};
+    struct stat status;
+    int fd = open(path, O_RDONLY);
+    REQUIRE(fd >= 0 && fstat(fd, &status) == 0 && ck_buffer_extend(&bytes, (size_t)status.st_size) &&
+                read(fd, bytes.data, bytes.size) == status.st_size,
+            "%s: %s", path, strerror(errno));
+    close(fd);
+    return bytes;
+}
+
+void write_file(const char *path, struct ck_text bytes)
+{
+    unlink(path);
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    REQUIRE(fd >= 0 && write(fd, bytes.data, bytes.size) == (ssize_t)bytes.size, "%s: %s", path,
+            strerror(errno));
+    close(fd);
+}
+
+int mount_open(struct mount *mount, const char *path, struct ck_error *err)
+{
+    struct ck_options options;
+    ck_options_init(&options);
+    struct ck_tree_options small_shards = {.shard_size = 4096};
+    mount->checkpoint = ck_checkpoint_open(path, &options, err);
+    mount->tree = mount->checkpoint ? ck_tree_new(mount->checkpoint, small_shards, err) : NULL;
+    ck_options_free(&options);
+    if (mount->checkpoint && !mount->tree)
+        ck_checkpoint_close(mount->checkpoint);
+    return mount->tree ? 0 : -1;
+}
+
+void mount_close(struct mount *mount)
+{
+    ck_tree_free(mount->tree);
+    ck_checkpoint_close(mount->checkpoint);
+}
+
+struct walk {
+    struct ck_tree *tree;
+    file_visitor *visit;
+    void *context;
+    int stopped;
+    char path[PATH_MAX];
+};
+
+static int visit_entry(void *context, const struct ck_entry *entry, struct ck_error *err)
+{
+    static const char cast[] = "/as/float16/tensors";
+    struct walk *walk = context;
+    size_t length = strlen(walk->path);
+    snprintf(walk->path + length, sizeof walk->path - length, "/%s", entry->name);
+    if (!entry->is_folder)
+        walk->stopped = walk->visit(walk->context, walk->path, entry->node, NULL);
+    else if ((!ck_after(walk->path, "/as/") || ck_after(cast, walk->path)) &&
+             ck_tree_list(walk->tree, entry->node, 0, visit_entry, walk, err) < 0)
+        walk->stopped = walk->visit(walk->context, walk->path, entry->node, err);
+    walk->path[length] = '\0';
+    return walk->stopped;
+}
+
+void mount_walk(const struct mount *mount, file_visitor *visit, void *context)
+{
+    struct walk walk = {.tree = mount->tree, .visit = visit, .context = context};
+    struct ck_error err;
+    REQUIRE(ck_tree_list(mount->tree, CK_ROOT_NODE, 0, visit_entry, &walk, &err) == 0, "%s", err.text);
+}

@@ -1,0 +1,385 @@
+#include "targets.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <glob.h>
+#include <libgen.h>
+#include <linux/limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "analysis/verify.h"
+#include "base/number.h"
+#include "io/checksum.h"
+#include "io/deflate.h"
+#include "io/seek_index.h"
+#include "store/zip.h"
+
+/* A few bytes can rightly describe petabytes, so reading is bounded. */
+enum { MOST_FILES = 400, SAMPLE = 4096, MOST_VERIFIED = 1 << 20 };
+
+static void require_explained(const struct ck_error *err)
+{
+    REQUIRE(err->code > 0 && err->text[0], "a failure without a cause");
+}
+
+/* Reads both ends. Whatever the input, stat agrees with open, and overlapping reads with each other. */
+static bool sample_file(struct ck_tree *tree, const char *path, ck_node node)
+{
+    struct ck_error err = {0};
+    struct ck_attributes attributes;
+    struct ck_vfile *file =
+        ck_tree_stat(tree, node, &attributes, &err) < 0 ? NULL : ck_tree_open(tree, node, &err);
+    if (!file) {
+        require_explained(&err);
+        return false;
+    }
+    uint64_t size = ck_vfile_size(file);
+    REQUIRE(size == attributes.size, "%s: stat and open disagree on its size", path);
+    char head[SAMPLE], tail[SAMPLE];
+    size_t length = ck_min(size, SAMPLE), skip = length / 3;
+    memset(head, 0, length); /* unlike fillings, so that a byte which no read sets shows */
+    memset(tail, 0xFF, length);
+    bool read = ck_vfile_read(file, head, length, 0, &err) == 0 &&
+                ck_vfile_read(file, tail, length - skip, skip, &err) == 0;
+    REQUIRE(!read || memcmp(head + skip, tail, length - skip) == 0, "%s: two reads disagree", path);
+    if (!read || (size > length && ck_vfile_read(file, tail, length, size - length, &err) < 0))
+        require_explained(&err);
+    ck_vfile_close(file);
+    return read;
+}
+
+struct sampling {
+    struct ck_tree *tree;
+    size_t count;
+    const char *slice;
+    bool read;
+};
+
+static int visit_whole(void *context, const char *path, ck_node node, const struct ck_error *failure)
+{
+    struct sampling *sampling = context;
+    if (!failure)
+        sample_file(sampling->tree, path, node);
+    return ++sampling->count == MOST_FILES;
+}
+
+static bool read_everything(const char *path)
+{
+    struct mount mount;
+    struct ck_error err = {0};
+    if (mount_open(&mount, path, &err) < 0) {
+        require_explained(&err);
+        return false;
+    }
+    mount_walk(&mount, visit_whole, &(struct sampling){.tree = mount.tree});
+    struct ck_verdict verdict = {0};
+    if (mount.checkpoint->nbytes <= MOST_VERIFIED)
+        ck_verify(mount.checkpoint, (struct ck_progress){0}, &verdict, &err);
+    ck_findings_free(&verdict.findings);
+    mount_close(&mount);
+    return true;
+}
+
+/* Reads the checkpoint that lies `levels` above a file, while the file holds other bytes. */
+static bool run_above(const char *fixture, const struct ck_buffer *bytes, int levels)
+{
+    char path[PATH_MAX], *source = strcpy(path, fixture);
+    while (levels--)
+        source = dirname(source);
+    REQUIRE(rename(fixture, "aside") == 0, "%s: %s", fixture, strerror(errno));
+    write_file(fixture, ck_text_in(bytes));
+    bool read = read_everything(source);
+    REQUIRE(rename("aside", fixture) == 0, "%s: %s", fixture, strerror(errno));
+    return read;
+}
+
+static bool run_file(const char *fixture, struct ck_buffer *bytes)
+{
+    return run_above(fixture, bytes, 0);
+}
+
+static bool run_folder(const char *fixture, struct ck_buffer *bytes)
+{
+    return run_above(fixture, bytes, ck_ends_with(fixture, ".zarray") ? 2 : 1);
+}
+
+/* A CRC of 0 is not checked, so changes get through to what a zip holds. */
+static void clear_zip_crcs(struct ck_buffer *bytes)
+{
+    for (size_t at = 0; at + 20 <= bytes->size; at++)
+        if (memcmp(bytes->data + at, "PK\1\2", 4) == 0)
+            memset(bytes->data + at + 16, 0, 4);
+}
+
+static bool run_zip(const char *fixture, struct ck_buffer *bytes)
+{
+    clear_zip_crcs(bytes);
+    return run_file(fixture, bytes);
+}
+
+static bool run_shard(const char *fixture, struct ck_buffer *bytes)
+{
+    clear_zip_crcs(bytes);
+    return run_folder(fixture, bytes);
+}
+
+static bool run_whole(const char *fixture, struct ck_buffer *bytes)
+{
+    enum { RECORD = 512, SUM_AT = 148, MAGIC_AT = 257 };
+    for (size_t at = 0; at + RECORD <= bytes->size; at += RECORD) {
+        char *header = bytes->data + at;
+        if (memcmp(header + MAGIC_AT, "ustar", 5) != 0)
+            continue;
+        memset(header + SUM_AT, ' ', 8);
+        unsigned sum = 0;
+        for (size_t i = 0; i < RECORD; i++)
+            sum += (uint8_t)header[i];
+        snprintf(header + SUM_AT, 8, "%06o", sum & 0777777);
+    }
+    return run_file(fixture, bytes);
+}
+
+static la_ssize_t append(struct archive *writer, void *out, const void *data, size_t size)
+{
+    (void)writer;
+    ck_buffer_add(out, data, size);
+    return (la_ssize_t)size;
+}
+
+/* Exchanges *pickle with a fixture's pickle: its data.pkl if it is a zip, or else all of it. */
+static struct ck_buffer swap_pickle(const char *fixture, struct ck_buffer *pickle)
+{
+    struct ck_buffer file = read_file(fixture), swapped = {0};
+    if (!ck_zip_has_magic(file.data, file.size)) {
+        swapped = *pickle;
+        *pickle = file;
+        return swapped;
+    }
+    struct archive *reader = archive_read_new(), *writer = archive_write_new();
+    archive_read_support_format_zip_seekable(reader);
+    archive_read_open_memory(reader, file.data, file.size);
+    archive_write_set_format_zip(writer);
+    archive_write_zip_set_compression_store(writer);
+    archive_write_set_bytes_per_block(writer, 0);
+    archive_write_open(writer, &swapped, NULL, append, NULL);
+    for (struct archive_entry *entry; archive_read_next_header(reader, &entry) == ARCHIVE_OK;) {
+        struct ck_buffer data = {0};
+        size_t size = (size_t)archive_entry_size(entry);
+        archive_read_data(reader, ck_buffer_extend(&data, size), size);
+        if (ck_ends_with(archive_entry_pathname(entry), "/data.pkl")) {
+            struct ck_buffer own = data;
+            data = *pickle;
+            *pickle = own;
+        }
+        archive_entry_set_size(entry, (la_int64_t)data.size);
+        archive_write_header(writer, entry);
+        archive_write_data(writer, data.data, data.size);
+        ck_buffer_free(&data);
+    }
+    archive_write_free(writer);
+    archive_read_free(reader);
+    ck_buffer_free(&file);
+    return swapped;
+}
+
+static struct ck_buffer seed_pickle(const char *fixture)
+{
+    struct ck_buffer pickle = {0}, rest = swap_pickle(fixture, &pickle);
+    ck_buffer_free(&rest);
+    return pickle;
+}
+
+static bool run_pickle(const char *fixture, struct ck_buffer *bytes)
+{
+    struct ck_buffer file = swap_pickle(fixture, bytes);
+    bool read = strstr(fixture, "_rank_") ? run_folder(fixture, &file) : run_file(fixture, &file);
+    ck_buffer_free(&file);
+    return read;
+}
+
+/* As docs/formats.md gives it. An input is this and the points; the windows between them are zeros. */
+struct index_header {
+    char magic[8];
+    uint32_t version, crc;
+    struct ck_file_identity source;
+    uint64_t size, point_count;
+};
+
+struct gzip {
+    struct ck_checkpoint *owner;
+    struct ck_source *packed;
+    char index_path[64];
+};
+
+static struct gzip gzip_open(const char *fixture)
+{
+    struct ck_error err;
+    struct gzip gzip = {.owner = ck_checkpoint_new(&err)};
+    const char *path = ck_arena_printf(&gzip.owner->arena, FIXTURES "/%s", fixture);
+    gzip.packed = ck_store_open(&gzip.owner->io, path, fixture, &(struct ck_store_options){0}, &err)->source;
+    char hash[CK_SHORT_HASH_LENGTH + 1];
+    ck_short_hash(hash, path, strlen(path));
+    snprintf(gzip.index_path, sizeof gzip.index_path, "ckptfs/%s.gzindex", hash);
+    mkdir("ckptfs", 0700);
+    return gzip;
+}
+
+static struct ck_source *gzip_source(const struct gzip *gzip, bool rebuild)
+{
+    struct ck_error err;
+    struct ck_source *source =
+        ck_source_gzip(&gzip->owner->io, gzip->packed, rebuild, (struct ck_progress){0}, &err);
+    REQUIRE(source, "a bad index must be rebuilt: %s", err.text);
+    return source;
+}
+
+static struct ck_buffer seed_gzip_index(const char *fixture)
+{
+    struct gzip gzip = gzip_open(fixture);
+    gzip_source(&gzip, true);
+    ck_checkpoint_close(gzip.owner);
+    struct ck_buffer index = read_file(gzip.index_path);
+    /* The fixtures are too small for a second point. */
+    struct ck_seek_point second = {.out = 4096, .in = 512, .bits = 3, .window_size = 4096};
+    ck_buffer_add(&index, &second, sizeof second);
+    return index;
+}
+
+static bool run_gzip_index(const char *fixture, struct ck_buffer *bytes)
+{
+    static const char window[CK_DEFLATE_WINDOW];
+    struct index_header header;
+    struct ck_seek_point points[8];
+    if (bytes->size < sizeof header + sizeof *points)
+        return false;
+    size_t count = ck_min((bytes->size - sizeof header) / sizeof *points, CK_COUNT(points));
+    memcpy(&header, bytes->data, sizeof header);
+    memcpy(points, bytes->data + sizeof header, count * sizeof *points);
+
+    struct gzip gzip = gzip_open(fixture);
+    for (size_t i = 0; i < count; i++)
+        points[i].window_crc ^= ck_crc32(0, window, ck_min(points[i].window_size, sizeof window));
+    header.source = *ck_file_identity(ck_source_as_file(gzip.packed));
+    header.point_count += count - 1;
+    header.crc = 0;
+    header.crc = ck_crc32(ck_crc32(0, &header, sizeof header), points, count * sizeof *points);
+    ck_buffer_truncate(bytes, 0);
+    ck_buffer_add(bytes, &header, sizeof header);
+    for (size_t i = 1; i < count; i++)
+        ck_buffer_add(bytes, window, sizeof window);
+    ck_buffer_add(bytes, points, count * sizeof *points);
+    write_file(gzip.index_path, ck_text_in(bytes));
+
+    struct ck_source *source = gzip_source(&gzip, false);
+    for (size_t i = 0; i <= count; i++) {
+        char sample[SAMPLE];
+        struct ck_error err;
+        uint64_t offset = i < count ? points[i].out : source->size - 1;
+        ck_source_read(source, sample, ck_min(sizeof sample, source->size - offset), offset, &err);
+    }
+    ck_checkpoint_close(gzip.owner);
+    struct ck_buffer saved = read_file(gzip.index_path);
+    bool accepted = ck_text_equal(ck_text_in(&saved), ck_text_in(bytes));
+    ck_buffer_free(&saved);
+    return accepted;
+}
+
+static struct ck_buffer seed_slice(const char *fixture)
+{
+    (void)fixture;
+    struct ck_buffer slice = {0};
+    ck_buffer_puts(&slice, "1:,:9:2@T@-1");
+    return slice;
+}
+
+static int visit_sliced(void *context, const char *path, ck_node node, const struct ck_error *failure)
+{
+    struct sampling *sampling = context;
+    struct ck_error err;
+    const char *suffix = ck_after(path, "/npy/") ? ".npy" : ck_after(path, "/meta/") ? ".json" : "";
+    char name[PATH_MAX];
+    snprintf(name, sizeof name, "%.*s@%.*s%s", (int)(strlen(path) - strlen(suffix)), path, NAME_MAX,
+             sampling->slice, suffix);
+    if (!failure && ck_tree_resolve(sampling->tree, name, &node, &err) == 0) {
+        sampling->read |= sample_file(sampling->tree, name, node);
+        ck_tree_forget(sampling->tree, node);
+    }
+    return 0;
+}
+
+static bool run_slice(const char *fixture, struct ck_buffer *bytes)
+{
+    struct mount mount;
+    struct ck_error err;
+    REQUIRE(mount_open(&mount, fixture, &err) == 0, "%s", err.text);
+    struct sampling sampling = {.tree = mount.tree, .slice = ck_text_in(bytes).data};
+    mount_walk(&mount, visit_sliced, &sampling);
+    mount_close(&mount);
+    return sampling.read;
+}
+
+const struct target targets[] = {
+    {"pickle", "{torch-*/*.{pt,pth,pkl},torch-*/actor/*_4_rank_1.pt,paddle-save-*/*.pd*}", seed_pickle,
+     run_pickle},
+    {"zip", "torch-{big-endian,protocol3,rezipped-*,torchscript,numpy-protocol5}/*.pt", read_file, run_zip},
+    {"dcp",
+     "{dcp-{2d-mesh,columns-*,safe*,torch-*,zstd}/ckpt/.metadata,dcp-no-collectives/ckpt/__1.metadata,"
+     "megatron-{flattened*/ckpt,iter-tracker/*/*20}/{.metadata,*.json}}",
+     read_file, run_folder},
+    {"shard",
+     "{dcp-{safe*,torch-*,zstd}/ckpt/__[01]_0.distcp,paddle-{flex*,ranks-*}/ckpt/1_0.*,"
+     "megatron-flattened/ckpt/common.pt}",
+     read_file, run_shard},
+    {"safetensors",
+     "{hf-safetensors-dtypes/*.safetensors,dcp-hf-*/ckpt/shard-00002-*,hf-variants/model/*2-of-00002.*}",
+     read_file, run_folder},
+    {"weight-map", "{hf-{llama-*,variants},paddle-nlp-*}/model/*.index.json", read_file, run_folder},
+    {"zarray", "megatron-zarr-missing-chunk/ckpt/*/.zarray", read_file, run_folder},
+    {"paddle", "paddle-{dist-3*,flex-*,ranks-{flat*,safe*,uneven}}/*/0.metadata", read_file, run_folder},
+    {"gzip-index", "nemo-*-gzip/model.nemo", seed_gzip_index, run_gzip_index},
+    {"slice", "{dcp-2d-mesh/ckpt,dcp-columns-strided/ckpt,torch-{views,conj-*,dtypes}/*.pt}", seed_slice,
+     run_slice},
+    {"whole", "{nemo-{top-*,v0-*,v1-mp-*,zarr-gnu-*,torch-dist-*}/*.nemo,torch-legacy/*.pth}", read_file,
+     run_whole},
+    {0},
+};
+
+static const struct target *selected;
+static glob_t fixtures;
+
+char **target_select(const char *name)
+{
+    for (selected = targets; selected->name && strcmp(selected->name, name) != 0;)
+        selected++;
+    REQUIRE(selected->name, "there is no target \"%s\"", name);
+    enter_scratch();
+    REQUIRE(glob(selected->fixtures, GLOB_BRACE, NULL, &fixtures) == 0, "%s has no fixture", name);
+    return fixtures.gl_pathv;
+}
+
+struct ck_buffer target_seed(const char *fixture)
+{
+    struct ck_buffer input = {0}, bytes = selected->seed(fixture);
+    ck_buffer_printf(&input, "%s\n", fixture);
+    ck_buffer_add(&input, bytes.data, bytes.size);
+    ck_buffer_free(&bytes);
+    return input;
+}
+
+enum outcome target_run(struct ck_text input)
+{
+    const char *newline = memchr(input.data, '\n', input.size);
+    struct ck_text named = {input.data, newline ? (size_t)(newline - input.data) : 0};
+    for (char **fixture = fixtures.gl_pathv; *fixture; fixture++) {
+        if (!ck_text_is(named, *fixture))
+            continue;
+        struct ck_buffer bytes = {0};
+        ck_buffer_add(&bytes, newline + 1, input.size - named.size - 1);
+        bool read = selected->run(*fixture, &bytes);
+        ck_buffer_free(&bytes);
+        return read ? READ : REFUSED;
+    }
+    return NO_FIXTURE;
+}
