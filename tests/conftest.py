@@ -1,6 +1,8 @@
 """Fixtures for every test: a private cache, and mounts that are always undone."""
 
 import contextlib
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -20,11 +22,11 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def cache_home(tmp_path_factory, monkeypatch):
+def cache_home(monkeypatch):
     """The XDG_CACHE_HOME that all commands and mounts of one test share."""
-    folder = tmp_path_factory.mktemp("cache")
-    monkeypatch.setattr("support.binary.cache_home", folder)
-    return folder
+    with tempfile.TemporaryDirectory(prefix="ckptfs-") as folder:
+        monkeypatch.setattr("support.binary.cache_home", folder)
+        yield Path(folder)
 
 
 @pytest.fixture

@@ -150,9 +150,19 @@ def test_a_failed_export_keeps_what_was_there(dest):
 
 
 @pytest.mark.parametrize("path", ["tensors/decoder.weight", "safetensors"])
-def test_an_export_that_does_not_fit_leaves_nothing(path, source, dest):
+def test_an_export_past_the_file_size_limit_leaves_nothing(path, source, dest):
     message = run("export", source, path, dest, wrapper=["prlimit", "--fsize=1000000"], status=2).stderr
     assert str(dest) in message and os.listdir(dest.parent) == []
+
+
+@pytest.mark.parametrize("path", ["tensors/decoder.weight", "safetensors"])
+def test_an_export_to_a_full_disk_leaves_nothing(path, source, dest):
+    script = 'mount -t tmpfs -o size=1m none "$0" || exit; "$@"; status=$?; ls -A "$0"; exit $status'
+    on_a_small_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, dest.parent]
+    if subprocess.run([*on_a_small_disk, "true"], capture_output=True).returncode:
+        pytest.skip("no tmpfs can be mounted in a namespace here")
+    result = run("export", source, path, dest, wrapper=on_a_small_disk, status=2)
+    assert "No space" in result.stderr and result.stdout == b""
 
 
 def wait_for_output(process):

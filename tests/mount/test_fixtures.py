@@ -7,7 +7,7 @@ import tarfile
 from urllib.parse import unquote
 
 import pytest
-from support import cases, cat_json, fixture_source, gzip_file, members_of, run, tensors_of, write_tar
+from support import cases, gzip_file, members_of, run, tensors_of, write_tar
 
 
 def sha256(data):
@@ -107,11 +107,3 @@ def test_the_name_of_the_source_means_nothing(case, tmp_path):
     source = case.copy(tmp_path)
     misleading = "é, lr=1e-4.nemo" if source.suffix == ".safetensors" else "é, lr=1e-4.safetensors"
     assert_same_tensors(source.rename(source.with_name(misleading)), case)
-
-
-@pytest.mark.parametrize(
-    "name, container",
-    [("nemo-v1-asr", "tar"), ("nemo-v1-asr-gzip", "tar.gz"), ("nemo-v2-folder", "folder"), ("torch-views", "file")],
-)
-def test_container(name, container):
-    assert cat_json(fixture_source(name), "metadata.json")["container"] == container

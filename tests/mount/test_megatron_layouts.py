@@ -52,7 +52,9 @@ def test_the_tracker_chooses(text, weight, iterations):
     assert cat(iterations, f"files/{TRACKER}") == text.encode()
 
 
-@pytest.mark.parametrize("text", ["", "latest", "10 200", "10.0", "1,0", "-10", "10abc", "../run", str(2**64 + 10)])
+@pytest.mark.parametrize(
+    "text", ["", "latest", "10 200", "10.0", "1,0", "-10", "10abc", "\ufeff10", "../run", str(2**64 + 10)]
+)
 def test_a_tracker_that_names_nothing(text, iterations):
     write_file(iterations / TRACKER, text.encode())
     assert TRACKER in refusal(iterations)

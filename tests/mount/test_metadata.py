@@ -64,10 +64,24 @@ def test_source_is_absolute_and_survives_the_move_to_the_background(checkpoint, 
     assert tree.read("tensors/w") == WEIGHT.data
 
 
-def test_format_tells_formats_apart():
-    assert cat_json(fixture_source("nemo-torch-dist-tp2-pp2"), "metadata.json")["format"] == "megatron-torch-dist"
-    names = "nemo-torch-dist-tp2-pp2 nemo-zarr-tp2-pp2 dcp-2d-mesh torch-views hf-llama-sharded paddle-nlp-sharded"
-    assert len({cat_json(fixture_source(name), "metadata.json")["format"] for name in names.split()}) == 6
+@pytest.mark.parametrize(
+    "name, container, format_name",
+    [
+        ("nemo-torch-dist-tp2-pp2", "tar", "megatron-torch-dist"),
+        ("nemo-zarr-tp2-pp2", "tar", "megatron-zarr"),
+        ("nemo-v1-asr-gzip", "tar.gz", "torch"),
+        ("torch-views", "file", "torch"),
+        ("torch-dtensor-rank-files", "folder", "torch-dtensor"),
+        ("dcp-2d-mesh", "folder", "dcp"),
+        ("dcp-hf-sharded-writer", "folder", "dcp-safetensors"),
+        ("hf-llama-sharded", "folder", "safetensors"),
+        ("paddle-nlp-sharded", "folder", "paddle"),
+        ("paddle-dist-2.6-two-ids", "folder", "paddle-distributed"),
+    ],
+)
+def test_container_and_format(name, container, format_name):
+    metadata = cat_json(fixture_source(name), "metadata.json")
+    assert (metadata["container"], metadata["format"]) == (container, format_name)
 
 
 def test_index_tsv(checkpoint):

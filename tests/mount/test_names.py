@@ -1,6 +1,7 @@
 """From keys to file names, and their order."""
 
 import collections
+import hashlib
 import random
 import re
 
@@ -73,9 +74,8 @@ def test_long_names_are_cut_between_characters_and_stay_distinct(unit, spelled, 
     for key, tensor in saved.items():
         name = listed[key]["file"]
         assert len(name.encode()) <= 200 and re.fullmatch(f"k*({spelled})+%~[0-9a-f]{{32}}", name)
+        assert name.endswith(hashlib.sha256(key.encode()).hexdigest()[:32])
         assert tree.read(f"as/float32/tensors/{name}@0") == tensor.data[:4]
-    alone = cat_json(write_torch(tmp_path / "alone", numbered([key])), "metadata.json")
-    assert alone["tensors"][key]["file"] == name
 
 
 def test_clashing_paths_get_the_first_free_number(tmp_path):

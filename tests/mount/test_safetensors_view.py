@@ -1,6 +1,7 @@
 """safetensors/: the checkpoint as a Hugging Face model folder."""
 
 import errno
+import json
 import os
 import random
 
@@ -54,7 +55,7 @@ def test_every_fixture(case, tmp_path):
     tensors = tensors_of(source)
     assert held == {key: tensor for key, tensor in tensors.items() if fits(key, tensor)}
     assert metadata["format"] == "pt"
-    assert all(key in metadata["ckptfs.omitted"] for key in set(tensors) - set(held))
+    assert set(json.loads(metadata.get("ckptfs.omitted", "[]"))) == set(tensors) - set(held)
 
 
 def test_every_dtype_is_aligned_or_named_as_omitted(tmp_path):
@@ -63,7 +64,7 @@ def test_every_dtype_is_aligned_or_named_as_omitted(tmp_path):
     held, metadata = read_safetensors(cat(write_torch(tmp_path / "a.pt", saved), MODEL))
     omitted = {"complex32.w", "complex128.w", "__metadata__"}
     assert held == {key: tensor for key, tensor in saved.items() if key not in omitted}
-    assert {key for key in saved if key in metadata["ckptfs.omitted"]} == omitted
+    assert set(json.loads(metadata["ckptfs.omitted"])) == omitted
 
 
 def test_keys_are_not_escaped_as_names_are(tmp_path):
