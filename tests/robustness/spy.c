@@ -35,13 +35,13 @@ static void observe(const char *call, int fd, size_t length)
         usleep(2000);
 }
 
-int openat(int folder, const char *path, int flags, ...)
+int open(const char *path, int flags, ...)
 {
     va_list arguments;
     va_start(arguments, flags);
     mode_t mode = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(arguments, mode_t) : 0;
     va_end(arguments);
-    int fd = (int)syscall(SYS_openat, folder, path, flags, mode), saved = errno;
+    int fd = (int)syscall(SYS_openat, AT_FDCWD, path, flags, mode), saved = errno;
     if (!(flags & (O_DIRECTORY | O_PATH)))
         observe("open", fd, 0);
     errno = saved;
@@ -66,22 +66,16 @@ ssize_t sendfile(int to, int from, off_t *offset, size_t length)
     return syscall(SYS_sendfile, to, from, offset, length);
 }
 
-ALIAS(openat64, openat);
+ALIAS(open64, open);
 ALIAS(pread64, pread);
 ALIAS(sendfile64, sendfile);
 
-/* What _FORTIFY_SOURCE turns those calls into. */
-int __openat64_2(int folder, const char *path, int flags)
-{
-    return openat(folder, path, flags, 0);
-}
-
-ssize_t __pread64_chk(int fd, void *buffer, size_t length, off_t offset, size_t room)
+/* What _FORTIFY_SOURCE may turn pread into. */
+ssize_t __pread_chk(int fd, void *buffer, size_t length, off_t offset, size_t room)
 {
     if (length > room)
         abort();
     return pread(fd, buffer, length, offset);
 }
 
-int __openat_2(int, const char *, int) __attribute__((alias("__openat64_2")));
-ssize_t __pread_chk(int, void *, size_t, off_t, size_t) __attribute__((alias("__pread64_chk")));
+ssize_t __pread64_chk(int, void *, size_t, off_t, size_t) __attribute__((alias("__pread_chk")));

@@ -89,7 +89,6 @@ VIEWS = {  # of a storage of 24 elements
     "negative size": ((-4, 6), (6, 1), 0),
     "reach that wraps 64 bits": ((5, 6), (2**62, 1), 0),
     "byte offset that wraps 64 bits": ((4, 6), (6, 1), 2**62),
-    "size that wraps 64 bits": ((2**32, 2**32), (0, 0), 0),
     "fewer strides than axes": ((4, 6), (1,), 0),
 }
 

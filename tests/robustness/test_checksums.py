@@ -15,7 +15,7 @@ from . import layouts
 
 TENSOR = Tensor.random("uint8", (64, 256))  # incompressible, so that every codec stores it as it is
 MARK = TENSOR.data[-40:-8]
-NONE_STORED = re.compile(r"\b(no|without)\b.*checksum|checksum.*\b(no|none)\b", re.I)
+NONE_STORED = re.compile(r"\b(no|without)( \w+)? checksum", re.I)
 
 
 def flip_bit(source, mark=MARK):
@@ -106,6 +106,7 @@ def test_flipped_bit_in_the_pickle_is_found(mark, tmp_path):
 
 def test_flipped_bit_in_a_dcp_byte_entry_is_found(tmp_path):
     source = write_dcp(tmp_path, {"w": TENSOR, "note": "a plain value"})
+    verify(source, [0])
     flip_bit(source, b"a plain value")
     verify(source, [1])
 

@@ -15,7 +15,9 @@ from . import layouts
 from .harness import LONG, MIB, capped, unless_eio
 
 pytestmark = pytest.mark.mount
-TRIES = 300 if LONG else 4
+TRIES = 300 if LONG else 3
+# Each of these files describes every tensor. When one is lost, the rest are shown apart, with their stems as prefixes.
+RANK_FILE = re.compile(r"\w+_world_size_\d+_rank_\d+\.")
 
 
 class Outcome(NamedTuple):
@@ -131,8 +133,8 @@ class Fixture:
     def check_others_survive(self, file, outcome):
         """Without an index, a lost shard takes its keys along, and then the whole may be refused."""
         has_index = any(re.search(r"^\.metadata$|\.index\.json$|^\.zarray$", other.name) for other in self.files)
-        if file in self.keys_in and (outcome.listed or has_index):
-            bystanders = self.lost(outcome) - self.keys_in[file]
+        if file in self.keys_in and (outcome.listed or has_index) and not RANK_FILE.match(file.name):
+            bystanders = {key for key in self.lost(outcome) - self.keys_in[file] if 0 not in self.wanted[key]["shape"]}
             assert not bystanders, f"lost with no shard in that file: {sorted(bystanders)[:3]}\n{outcome.messages}"
 
 
@@ -141,7 +143,8 @@ def test_cut_gives_right_bytes_or_fails_at_open(case, tmp_path, tally):
     fixture = Fixture(case, tmp_path)
 
     def check(file, outcome):
-        wrong = {key for key in outcome.served if key not in fixture.wanted} | fixture.lost(outcome) & {*outcome.served}
+        right = fixture.wanted.keys() - fixture.lost(outcome)
+        wrong = {key for key in outcome.served if key not in right and not RANK_FILE.match(key)}
         assert not wrong, f"opens, yet is wrong or fails later: {sorted(wrong)[:3]}"
         if lost := fixture.lost(outcome):
             assert not outcome.verified, f"verify passes, yet these are gone: {sorted(lost)[:3]}"

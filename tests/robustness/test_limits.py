@@ -107,7 +107,8 @@ def as_key(opcodes):
 
 @pytest.mark.parametrize("kind", NESTS)
 def test_deep_object_is_refused(kind, tmp_path):
-    assert_refused(write_pickle(tmp_path, nested(kind, 200_000, PUSH_NUMBER)), "objects/x.json")
+    source = write_pickle(tmp_path, nested(kind, 200_000, PUSH_NUMBER))
+    assert_refused(source, "tensors/x" if kind in ("parameter", "subclass") else "objects/x.json")
 
 
 @pytest.mark.parametrize("kind", NESTS)
@@ -226,6 +227,7 @@ def test_tensor_bytes(tmp_path):
     most = LIMIT["MAX_TENSOR_BYTES"]
     assert cat(layouts.pickled(tmp_path, {"w": broadcast(most)}), "tensors/w@-2:").stdout == b"\7\7"
     assert_refused(layouts.pickled(tmp_path, {"w": broadcast(most + 1)}), "tensors/w@-2:")
+    assert_refused(layouts.pickled(tmp_path, {"w": Tensor("uint8", (2**32, 2**32), b"\7", strides=(0, 0))}))
 
 
 def test_total_bytes(tmp_path):
