@@ -111,11 +111,13 @@ static int visit_entry(void *context, const struct ck_entry *entry, struct ck_er
     struct walk *walk = context;
     size_t length = strlen(walk->path);
     snprintf(walk->path + length, sizeof walk->path - length, "/%s", entry->name);
-    if (!entry->is_folder)
-        walk->stopped = walk->visit(walk->context, walk->path, entry->node, NULL);
-    else if ((!ck_after(walk->path, "/as/") || ck_after(cast, walk->path)) &&
-             ck_tree_list(walk->tree, entry->node, 0, visit_entry, walk, err) < 0)
-        walk->stopped = walk->visit(walk->context, walk->path, entry->node, err);
+    if (!entry->is_folder) {
+        walk->stopped = walk->visit(walk->context, walk->path, entry->node);
+    } else if (!ck_after(walk->path, "/as/") || ck_after(cast, walk->path)) {
+        /* An injected fault may spoil the first try. */
+        for (int tries = 1; ck_tree_list(walk->tree, entry->node, 0, visit_entry, walk, err) < 0; tries++)
+            REQUIRE(tries == 1 && !ck_error_is_lasting(err), "%s: %s", walk->path, err->text);
+    }
     walk->path[length] = '\0';
     return walk->stopped;
 }

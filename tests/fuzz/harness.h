@@ -22,7 +22,7 @@ struct mount {
 int mount_open(struct mount *mount, const char *path, struct ck_error *err);
 void mount_close(struct mount *mount);
 
-/* Gets a file, or with `failure` a folder that cannot be listed. Returns 0 to go on, or 1 to stop. */
-typedef int file_visitor(void *context, const char *path, ck_node node, const struct ck_error *failure);
-/* Visits the whole tree, except that of as/ it takes one folder: the others run the same code. */
+/* Returns 0 to go on, or 1 to stop. */
+typedef int file_visitor(void *context, const char *path, ck_node node);
+/* Visits every file, except that of as/ it takes one folder: the others run the same code. */
 void mount_walk(const struct mount *mount, file_visitor *visit, void *context);

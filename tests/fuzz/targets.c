@@ -57,11 +57,10 @@ struct sampling {
     bool read;
 };
 
-static int visit_whole(void *context, const char *path, ck_node node, const struct ck_error *failure)
+static int visit_whole(void *context, const char *path, ck_node node)
 {
     struct sampling *sampling = context;
-    if (!failure)
-        sample_file(sampling->tree, path, node);
+    sample_file(sampling->tree, path, node);
     return ++sampling->count == MOST_FILES;
 }
 
@@ -294,7 +293,7 @@ static struct ck_buffer seed_slice(const char *fixture)
     return slice;
 }
 
-static int visit_sliced(void *context, const char *path, ck_node node, const struct ck_error *failure)
+static int visit_sliced(void *context, const char *path, ck_node node)
 {
     struct sampling *sampling = context;
     struct ck_error err;
@@ -302,7 +301,7 @@ static int visit_sliced(void *context, const char *path, ck_node node, const str
     char name[PATH_MAX];
     snprintf(name, sizeof name, "%.*s@%.*s%s", (int)(strlen(path) - strlen(suffix)), path, NAME_MAX,
              sampling->slice, suffix);
-    if (!failure && ck_tree_resolve(sampling->tree, name, &node, &err) == 0) {
+    if (ck_tree_resolve(sampling->tree, name, &node, &err) == 0) {
         sampling->read |= sample_file(sampling->tree, name, node);
         ck_tree_forget(sampling->tree, node);
     }
