@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analysis/ahead.h"
 #include "analysis/values.h"
 #include "analysis/work.h"
 #include "base/number.h"
@@ -143,9 +144,20 @@ static int finish_job(const struct batch *batch, const struct job *job, struct c
     return 0;
 }
 
+static int open_batch(struct batch *batch, struct ck_error *err)
+{
+    const struct ck_tensor *tensors[2 * BATCH_PAIRS];
+    size_t count = 0;
+    for (size_t i = 0; i < batch->job_count; i++)
+        for (int side = 0; side < side_count(batch->jobs[i].pair); side++)
+            tensors[count++] = batch->jobs[i].pair->side[side];
+    ck_open_ahead(tensors, count);
+    return ck_parallel(batch->job_count, ck_processors(), open_job, batch, err);
+}
+
 static int run_batch(struct batch *batch, struct ck_error *err)
 {
-    int rc = ck_parallel(batch->job_count, ck_processors(), open_job, batch, err);
+    int rc = open_batch(batch, err);
     if (rc == 0)
         rc = ck_parallel(batch->part_count, ck_processors(), read_part, batch, err);
     for (struct job *job = batch->jobs; job < batch->jobs + batch->job_count; job++) {

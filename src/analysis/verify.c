@@ -1,5 +1,6 @@
 #include "analysis/verify.h"
 
+#include "analysis/ahead.h"
 #include "analysis/checks.h"
 #include "analysis/work.h"
 #include "base/number.h"
@@ -213,6 +214,7 @@ static int verify(struct verifier *verifier, struct ck_error *err)
     if (!verifier->tensors)
         return ck_no_memory(err);
     verifier->objects = verifier->tensors + tensor_count;
+    ck_open_ahead((const struct ck_tensor *const *)verifier->checkpoint->tensors, tensor_count);
     if (ck_parallel(tensor_count, threads, open_tensor, verifier, err) < 0 ||
         gather_checks(verifier, err) < 0 ||
         ck_parallel(verifier->checks.count, threads, run_check, verifier, err) < 0 ||
