@@ -171,4 +171,6 @@ def peer_mounted(*command, **popen):
                 yield Path(folder), process.pid
             finally:
                 unmount(folder)
-                process.terminate()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(10)
+                process.kill()
