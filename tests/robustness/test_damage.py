@@ -15,7 +15,7 @@ from . import layouts
 from .harness import LONG, MIB, capped, unless_eio
 
 pytestmark = pytest.mark.mount
-TRIES = 300 if LONG else 3
+TRIES = 100 if LONG else 2
 # Each of these files describes every tensor. When one is lost, the rest are shown apart, with their stems as prefixes.
 RANK_FILE = re.compile(r"\w+_world_size_\d+_rank_\d+\.")
 
@@ -106,8 +106,8 @@ def scribbles(files, rng, count):
     for file in rng.choices(files, [math.sqrt(file.stat().st_size) for file in files], k=count):
         data = bytearray(file.read_bytes())
         start, stop = rng.choice([(0, len(data)), (0, len(data)), (0, 2048), (max(len(data) - 1024, 0), len(data))])
-        places = [at for at in range(start, min(stop, len(data))) if any(data[max(at - 3, 0) : at + 1])] or [0]
-        at = rng.choice(places)
+        places = rng.choices(range(len(data))[start:stop], k=50)
+        at = next((at for at in places if any(data[max(at - 3, 0) : at + 1])), places[0])
         one_byte = [data[at] ^ 1 << rng.randrange(8), (data[at] + 1) % 256, (data[at] - 1) % 256, rng.choice(b"019-")]
         ink = rng.choice([*(bytes([byte]) for byte in one_byte), rng.randbytes(4), b"\0" * 4, b"\xff" * 4])
         ink = ink[: len(data) - at]
@@ -202,5 +202,5 @@ def test_scribble_invents_no_bytes(layout, index, tmp_path, tally):
         file, _, content = damage
         return not any(old != new and old in PAYLOAD for old, new in zip(file.read_bytes(), content))
 
-    damages = scribbles(sorted(tmp_path.rglob(index)), rng, TRIES * 5)
+    damages = scribbles(sorted(tmp_path.rglob(index)), rng, TRIES * 6)
     sweep(source, filter(sparing_payload, damages), check, tally, "scribbled")

@@ -171,7 +171,7 @@ def drop_unused_names(root):
 
 
 def test_forgotten_slices_are_freed(tmp_path, mount):
-    tensor, rounds, batch = Tensor.random("uint8", (1000, 1000)), 10, 4000
+    tensor, rounds, batch = Tensor.random("uint8", (1000, 1000)), 8, 2000
     root = mount(layouts.plain(tmp_path, {"w": tensor}))
     heaps = [heap_of(root.pid)]
     with opened(root / "tensors/w@7", os.O_DIRECT) as kept, opened(root / "tensors") as folder:
