@@ -97,10 +97,11 @@ static int copy_all(const struct ck_request *request, struct ck_vfile **files, s
     return rc;
 }
 
-static struct ck_vfile *open_path(struct ck_tree *tree, const char *path, struct ck_error *err)
+static struct ck_vfile *open_path(const struct ck_checkpoint *checkpoint, struct ck_tree *tree,
+                                  const char *path, struct ck_error *err)
 {
     ck_node node;
-    if (ck_find_path(tree, path, &node, err) < 0)
+    if (ck_find_path(checkpoint, tree, path, &node, err) < 0)
         return NULL;
     struct ck_vfile *file = ck_tree_open(tree, node, err);
     ck_tree_forget(tree, node);
@@ -120,7 +121,7 @@ static int run(struct ck_request *request, struct ck_error *err)
     size_t opened = 0;
     int rc = files ? 0 : ck_no_memory(err);
     while (files && opened < request->word_count &&
-           (files[opened] = open_path(tree, request->words[opened], err)))
+           (files[opened] = open_path(request->checkpoint[0], tree, request->words[opened], err)))
         opened++;
     if (rc == 0)
         rc = opened == request->word_count ? copy_all(request, files, err) : -1;

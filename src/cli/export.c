@@ -163,7 +163,7 @@ static int run(struct ck_request *request, struct ck_error *err)
     if (!tree)
         return -1;
     ck_node node;
-    int rc = ck_find_path(tree, request->words[0], &node, err);
+    int rc = ck_find_path(request->checkpoint[0], tree, request->words[0], &node, err);
     if (rc == 0) {
         rc = export_node(request, tree, node, err);
         ck_tree_forget(tree, node);

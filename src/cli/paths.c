@@ -2,7 +2,9 @@
 
 #include <stdio.h>
 
+#include "analysis/findings.h"
 #include "cli/guess.h"
+#include "cli/open.h"
 #include "vfs/names.h"
 
 struct ck_tree *ck_request_tree(const struct ck_request *request, struct ck_error *err)
@@ -79,14 +81,11 @@ static bool mend(struct ck_tree *tree, struct ck_buffer *path, const char *rest)
     return mend(tree, path, rest + size + strspn(rest + size, "/"));
 }
 
-int ck_find_path(struct ck_tree *tree, const char *path, ck_node *node, struct ck_error *err)
+static void suggest(struct ck_tree *tree, const char *path, struct ck_error *err)
 {
-    if (ck_tree_resolve(tree, path, node, err) == 0)
-        return 0;
-    ck_error_wrap(err, "%s", path);
     static const char *const starts[] = {"", "tensors/"};
     struct ck_buffer mended = {0};
-    for (size_t i = 0; i < CK_COUNT(starts) && err->code == ENOENT; i++) {
+    for (size_t i = 0; i < CK_COUNT(starts); i++) {
         ck_buffer_truncate(&mended, 0);
         ck_buffer_puts(&mended, starts[i]);
         if (mend(tree, &mended, path) && !mended.failed) {
@@ -95,5 +94,40 @@ int ck_find_path(struct ck_tree *tree, const char *path, ck_node *node, struct c
         }
     }
     ck_buffer_free(&mended);
-    return -1;
+}
+
+static bool is_file_of(const char *file, struct ck_text key)
+{
+    struct ck_buffer name = {0};
+    ck_name_add(&name, key);
+    const char *rest = name.failed ? NULL : ck_after(file, name.data);
+    ck_buffer_free(&name);
+    return rest && (!*rest || *rest == '@' || strcmp(rest, ".npy") == 0 || strcmp(rest, ".json") == 0);
+}
+
+/* The damage that keeps a path's key out of the tree, or NULL. */
+static const char *why_unlisted(const struct ck_checkpoint *checkpoint, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    for (size_t i = 0; i < checkpoint->problem_count; i++) {
+        const struct ck_problem *problem = &checkpoint->problems[i];
+        if (is_file_of(slash ? slash + 1 : path, problem->key) && ck_problem_is_unlisted(checkpoint, problem))
+            return problem->message;
+    }
+    return NULL;
+}
+
+int ck_find_path(const struct ck_checkpoint *checkpoint, struct ck_tree *tree, const char *path,
+                 ck_node *node, struct ck_error *err)
+{
+    if (ck_tree_resolve(tree, path, node, err) == 0)
+        return 0;
+    if (err->code == ENOENT) {
+        const char *damage = why_unlisted(checkpoint, path);
+        if (damage)
+            return ck_damaged(err, "%.500s: %s", path, damage);
+        ck_warn_of_problems(checkpoint); /* the key may be in a lost file */
+        suggest(tree, path, err);
+    }
+    return ck_wrap(err, "%s", path);
 }
