@@ -1,0 +1,88 @@
+/* No sanitizer instruments this file: its malloc runs before a sanitizer has started. */
+#include "inject.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static enum fault armed = FAULT_COUNT;
+static size_t calls, doomed;
+static bool struck;
+
+void fault_arm(enum fault kind, size_t spared)
+{
+    armed = kind;
+    calls = 0;
+    struck = false;
+    doomed = spared;
+}
+
+bool fault_has_struck(void)
+{
+    return struck;
+}
+
+size_t fault_disarm(void)
+{
+    armed = FAULT_COUNT;
+    return calls;
+}
+
+/* libarchive exits or crashes when some of its own allocations fail, which no caller can prevent. */
+static bool is_in_libarchive(const void *code)
+{
+    Dl_info object;
+    return dladdr(code, &object) && strstr(object.dli_fname, "libarchive");
+}
+
+static bool strikes(enum fault kind, const void *caller)
+{
+    static const int codes[] = {[FAULT_ALLOCATION] = ENOMEM,
+                                [FAULT_READ] = EIO,
+                                [FAULT_OPEN] = EMFILE,
+                                [FAULT_STAT] = EIO,
+                                [FAULT_WRITE] = ENOSPC};
+    if (kind != armed || calls++ != doomed || is_in_libarchive(caller))
+        return false;
+    errno = codes[kind];
+    return struck = true;
+}
+
+/* Stands in for the whole process's allocator, and passes on to a sanitizer's if there is one. */
+#define INTERPOSE(name, parameters, arguments)                                                               \
+    __attribute__((weak)) void *__interceptor_##name parameters;                                             \
+    void *__libc_##name parameters;                                                                          \
+    __attribute__((visibility("default"))) void *name parameters                                             \
+    {                                                                                                        \
+        if (strikes(FAULT_ALLOCATION, __builtin_return_address(0)))                                          \
+            return NULL;                                                                                     \
+        return __interceptor_##name ? __interceptor_##name arguments : __libc_##name arguments;              \
+    }
+
+INTERPOSE(malloc, (size_t size), (size))
+INTERPOSE(calloc, (size_t count, size_t size), (count, size))
+INTERPOSE(realloc, (void *old, size_t size), (old, size))
+
+/* CMakeLists.txt gives the linker a --wrap for each. */
+#define WRAP(kind, type, failure, name, parameters, arguments)                                               \
+    type __real_##name parameters;                                                                           \
+    type __wrap_##name parameters;                                                                           \
+    type __wrap_##name parameters                                                                            \
+    {                                                                                                        \
+        return strikes(kind, NULL) ? failure : __real_##name arguments;                                      \
+    }
+
+// clang-format off
+WRAP(FAULT_READ, ssize_t, -1, pread, (int fd, void *out, size_t size, off_t at), (fd, out, size, at))
+WRAP(FAULT_READ, struct dirent *, NULL, readdir, (DIR *stream), (stream))
+WRAP(FAULT_OPEN, int, -1, open, (const char *path, int flags, mode_t mode), (path, flags, mode))
+WRAP(FAULT_OPEN, DIR *, NULL, opendir, (const char *path), (path))
+WRAP(FAULT_STAT, int, -1, stat, (const char *path, struct stat *out), (path, out))
+WRAP(FAULT_STAT, int, -1, fstat, (int fd, struct stat *out), (fd, out))
+WRAP(FAULT_STAT, int, -1, fstatat, (int fd, const char *name, struct stat *out, int how), (fd, name, out, how))
+WRAP(FAULT_WRITE, ssize_t, -1, pwrite, (int fd, const void *in, size_t size, off_t at), (fd, in, size, at))
+// clang-format on
