@@ -4,13 +4,14 @@ import subprocess
 import time
 from pathlib import Path
 
-from support import Case
+from support import Case, Tensor
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 CASE = Case("nemo-torch-dist-tp2-pp2")
 SOURCE = CASE.source(None)
 KEY = "model.embedding.word_embeddings.weight"
 DIGEST = CASE.expected["tensors"][KEY]["sha256"]
+WEIGHT = Tensor.random("int16", (1001, 777))  # several kernel requests long
 PATIENCE = 60
 
 

@@ -6,9 +6,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import unmount
+from support import Tensor, unmount, write_safetensors
 
-from .common import CHECKOUT, SOURCE, output_of
+from .common import CHECKOUT, SOURCE, WEIGHT, output_of
 from .machine import Machine
 
 
@@ -53,3 +53,8 @@ def folder(tmp_path):
     (tmp_path / "mnt").mkdir()
     yield tmp_path / "mnt"
     unmount(tmp_path / "mnt")
+
+
+@pytest.fixture
+def plain(tmp_path):
+    return write_safetensors(tmp_path / "plain", {"odd": Tensor.random("int8", (3,)), "w": WEIGHT})

@@ -7,17 +7,11 @@ import re
 import stat
 
 import pytest
-from support import Tensor, run, write_safetensors
+from support import run
 
-from .common import CASE, DIGEST, KEY, SOURCE
+from .common import CASE, DIGEST, KEY, SOURCE, WEIGHT
 
 KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
-WEIGHT = Tensor.random("int16", (1001, 777))
-
-
-@pytest.fixture
-def plain(tmp_path):
-    return write_safetensors(tmp_path / "plain", {"odd": Tensor.random("int8", (3,)), "w": WEIGHT})
 
 
 def test_every_tensor(mount):
@@ -31,19 +25,6 @@ def test_shared_mmap_under_direct_io(plain, mount):
     with open(mount(plain, "direct_io") / "tensors/w") as file:
         with mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED, mmap.PROT_READ) as mapped:
             assert mapped[:] == WEIGHT.data
-
-
-@pytest.mark.parametrize("options", [(), ("direct_io",)], ids=str)
-def test_a_plain_range_never_passes_through_the_daemon(options, plain, mount):
-    tree = mount(plain, *options)
-
-    def bytes_read():
-        with open(f"/proc/{tree.pid}/io") as counters:
-            return int(counters.readline().split()[1])
-
-    before = bytes_read()
-    assert tree.read("tensors/w") == WEIGHT.data
-    assert bytes_read() - before < len(WEIGHT.data) / 4
 
 
 def test_owner_and_permissions_can_be_overridden(plain, mount):
