@@ -14,6 +14,9 @@ uint64_t ck_checksum_size(const struct ck_checksum *checksum)
 int ck_checksum_verify(const struct ck_checksum *checksum, struct ck_io *io, uint64_t *matched,
                        struct ck_error *err)
 {
+    if (checksum->kind == CK_CHECKSUM_ORPHAN)
+        return ck_damaged(err, "%s: the file is missing, though a checksum is recorded for it",
+                          checksum->source->name);
     if (checksum->kind == CK_CHECKSUM_ZIP)
         return ck_zip_verify(io, checksum->source, checksum->offset, checksum->size, matched, err);
     int rc = checksum->kind == CK_CHECKSUM_CRC32

@@ -105,7 +105,9 @@ static int plan_tensor(struct verifier *verifier, const struct ck_tensor *tensor
         struct ck_coverage coverage = ck_checks_cover(&verifier->checks, piece->chunk);
         if (!outcome->failure)
             outcome->failure = coverage.failure;
-        if (!coverage.checked && !verifier->checkpoint->gzip_count)
+        const struct ck_layout *layout = piece->chunk->layout;
+        outcome->matched += layout->source->self_checked;
+        if (!coverage.checked && !layout->source->self_checked && !verifier->checkpoint->gzip_count)
             outcome->unchecked_bytes +=
                 ck_dtype_bytes(tensor->dtype, piece->box + tensor->ndim, tensor->ndim);
         /* The boxes of a flat run share a chunk. */

@@ -22,17 +22,20 @@ struct ck_arena_cleanup {
     void *object;
 };
 
+void *ck_malloc_large(size_t size)
+{
+    if (size < 4 * HUGE_PAGE)
+        return malloc(size);
+    size = ck_divide_up(size, HUGE_PAGE) * HUGE_PAGE;
+    void *memory = aligned_alloc(HUGE_PAGE, size);
+    if (memory)
+        madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
+}
+
 static char *add_block(struct ck_arena *arena, size_t size)
 {
-    struct ck_arena_block *block;
-    if (size == LARGEST_BLOCK) {
-        /* Page faults are a third of the time that a large pickle takes. */
-        block = aligned_alloc(HUGE_PAGE, size);
-        if (block)
-            madvise(block, size, MADV_HUGEPAGE);
-    } else {
-        block = malloc(size);
-    }
+    struct ck_arena_block *block = ck_malloc_large(size);
     if (!block)
         return NULL;
     block->next = arena->blocks;

@@ -36,6 +36,9 @@ void *ck_arena_copy(struct ck_arena *arena, const void *data, size_t size);
 char *ck_arena_string(struct ck_arena *arena, const char *data, size_t size);
 char *ck_arena_printf(struct ck_arena *arena, const char *format, ...) CK_PRINTF(2);
 
+/* As malloc, but a large block gets huge pages: faults are a third of the time that filling one takes. */
+void *ck_malloc_large(size_t size);
+
 /* Makes room for one more item in an array that only ever grew through this call, and returns the array. */
 void *ck_arena_grow(struct ck_arena *arena, void *items, size_t count, size_t item_size);
 

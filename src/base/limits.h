@@ -20,6 +20,7 @@
 
 /* One JSON document. cJSON itself stops at 1000 levels. */
 #define CK_MAX_JSON_BYTES (256 * CK_MIB)
+#define CK_MAX_JSON_VALUES 16000000U
 #define CK_MAX_SAFETENSORS_HEADER 100000000U
 
 /* Nesting of a pickled object, values waiting on the machine's stack, and bytes in one integer. */

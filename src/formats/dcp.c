@@ -2,6 +2,8 @@
  * Classes and fields are matched by name alone, since modules and fields change between versions. */
 #include "formats/dcp.h"
 
+#include <stdio.h>
+
 #include "base/number.h"
 #include "formats/join.h"
 #include "formats/weights.h"
@@ -26,6 +28,7 @@ struct reader {
     struct ck_arena graph;
     struct ck_join storage;
     const struct ck_map *mcore_data;
+    uint64_t chunks_left; /* a real one takes many opcodes, but a shared list takes none */
 };
 
 static int fail_malformed(const struct reader *reader, const char *what)
@@ -142,7 +145,7 @@ static int add_tensor(struct reader *reader, struct ck_text key, const struct ck
     struct ck_builder *builder = reader->loader->builder;
     struct ck_error *err = reader->err;
     const struct ck_value *true_shape =
-        ck_lookup(ck_map_get(reader->mcore_data, key), "nd_reformulated_orig_global_shape");
+        ck_lookup_field(ck_map_get(reader->mcore_data, key), "nd_reformulated_orig_global_shape");
     enum ck_dtype dtype = CK_DTYPE_NONE;
     struct ck_shape stored, shape;
     int rc = parse_type(reader, entry, true_shape, &dtype, &stored, &shape);
@@ -160,6 +163,8 @@ static int add_tensor(struct reader *reader, struct ck_text key, const struct ck
     if (rc == 0 && true_shape)
         rc = find_block(tensor, &stored, &block, err);
     const struct ck_value *chunks = ck_attribute(entry, "chunks");
+    if (rc == 0)
+        rc = ck_spend_steps(&reader->chunks_left, ck_length(chunks), err);
     for (size_t i = 0; rc == 0 && i < ck_length(chunks); i++)
         rc = add_chunk(reader, tensor, chunks->items[i], stored.ndim, true_shape ? &block : NULL);
     return rc < 0 ? ck_builder_blame(builder, tensor, err) : 0;
@@ -240,8 +245,10 @@ static int read_metadata(struct reader *reader, const struct ck_member *member)
     struct ck_pickle pickle;
     reader->name = member->path;
     int rc = source ? ck_pickle_parse(&reader->graph, source, 0, &pickle, reader->err) : -1;
-    if (rc == 0)
+    if (rc == 0) {
+        reader->chunks_left = CK_EXPANSION_FLOOR + pickle.opcodes;
         rc = read_graph(reader, pickle.root);
+    }
     ck_arena_free(&reader->graph);
     return rc;
 }
@@ -249,6 +256,27 @@ static int read_metadata(struct reader *reader, const struct ck_member *member)
 static bool is_rank_metadata(const struct ck_member *member)
 {
     return ck_match_numbered(member->name, "__#.metadata", NULL);
+}
+
+/* The number of ranks is recorded nowhere, and keys that only a lost rank had leave no gap. But its data
+ * file, or a later rank, gives it away. */
+static int note_lost_ranks(struct reader *reader)
+{
+    const struct ck_member *folder = reader->folder;
+    uint64_t last = 0, numbers[2];
+    for (size_t i = 0; i < folder->child_count; i++)
+        if (ck_match_numbered(folder->children[i]->name, "__#.metadata", numbers) ||
+            ck_match_numbered(folder->children[i]->name, "__#_#.distcp", numbers))
+            last = ck_max(last, numbers[0]);
+    for (uint64_t rank = 0; rank <= ck_min(last, folder->child_count); rank++) {
+        char name[40];
+        snprintf(name, sizeof name, "__%" PRIu64 ".metadata", rank);
+        if (!ck_file_named(folder, name) &&
+            ck_builder_add_lost_file(reader->loader->builder, name,
+                                     "the file is missing, and with it that rank's keys", reader->err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 static int read_all_metadata(struct reader *reader)
@@ -264,7 +292,7 @@ static int read_all_metadata(struct reader *reader)
             return -1;
     }
     if (reader->per_rank)
-        return 0;
+        return note_lost_ranks(reader);
     return ck_damaged(
         reader->err,
         "%s%s.metadata is missing, so the chunks have no names: the save did not finish, or a copy "

@@ -18,8 +18,8 @@ static bool is_dtensor(const struct ck_recipe *recipe)
 
 static struct ck_value *field(const struct ck_recipe *dtensor, const char *name)
 {
-    struct ck_value *found = ck_lookup(ck_state_dict(dtensor->state, 1), name);
-    return found ? found : ck_lookup(ck_state_dict(dtensor->state, 0), name);
+    struct ck_value *found = ck_lookup_field(ck_state_dict(dtensor->state, 1), name);
+    return found ? found : ck_lookup_field(ck_state_dict(dtensor->state, 0), name);
 }
 
 /* An integer, or the product of a tuple of them; 0 for anything else. */
@@ -42,7 +42,7 @@ static uint64_t mesh_size(const struct ck_value *mesh, size_t axis)
 
 static bool cuts_in_mesh_order(const struct ck_value *shard_order)
 {
-    for (size_t i = 0; i < ck_length(shard_order); i++) {
+    for (size_t i = 0; i < ck_min(ck_length(shard_order), CK_MAX_DIMS); i++) {
         uint64_t axes[CK_MAX_DIMS];
         int count = ck_sizes_value(ck_argument(shard_order->items[i], 1), axes, CK_MAX_DIMS);
         for (int j = 1; j < count; j++)
@@ -87,7 +87,8 @@ static int place_local(const struct ck_load *load, const struct ck_recipe *dtens
     const struct ck_value *coordinates = ck_attribute(mesh, "_coordinate_on_dim");
     if (ck_is(coordinates, CK_NONE))
         return 0; /* this rank is not in the mesh */
-    if (!ck_length(placements) || ck_length(placements) != ck_length(coordinates))
+    if (!ck_length(placements) || placements->count > CK_MAX_DIMS ||
+        ck_length(placements) != ck_length(coordinates))
         return ck_damaged(err, "its mesh or placements are not understood");
     if (!cuts_in_mesh_order(ck_attribute(spec, "shard_order")))
         return ck_fail(err, CK_UNSUPPORTED, "a shard order other than the mesh's is not supported");
@@ -198,11 +199,9 @@ static int join_set(struct ck_loader *loader, struct ck_member **files, size_t c
                                .intercept = join_dtensor,
                                .context = &joined};
         joined.visits = 0;
-        rc = !load.shard          ? -1
-             : load.shard->source ? ck_load_document(&load, err)
-                                  : ck_damaged(err, "%s", load.shard->problem);
-        if (rc < 0 && ck_error_is_lasting(err)) /* its tensors then show a gap */
-            rc = ck_builder_warn(loader->builder, err, "%s", err->text);
+        rc = ck_shard_check(load.shard, err) < 0 ? -1 : ck_load_document(&load, err);
+        if (rc < 0 && ck_error_is_lasting(err))
+            rc = ck_builder_add_lost_file(loader->builder, prefix, err->text, err);
     }
     ck_buffer_free(&joined.tensors);
     return rc;
@@ -241,5 +240,7 @@ int ck_read_dtensor_ranks(struct ck_loader *loader, struct ck_member *folder, st
     }
     if (joined)
         loader->checkpoint->format = "torch-dtensor";
-    return apart ? ck_loaded(ck_warn_not_joined(loader, apart, err)) : joined;
+    if (apart && ck_warn_not_joined(loader, apart, err) < 0)
+        return -1;
+    return apart || joined ? ck_loaded(ck_warn_of_unshown(loader, folder, err)) : 0;
 }

@@ -1,6 +1,7 @@
 /* Model folders as transformers, diffusers and PaddleNLP write them. Of all the files there, one model is
  * chosen: variants and stale shards repeat its keys. */
 #include "base/json.h"
+#include "formats/loose.h"
 #include "formats/weight_map.h"
 #include "formats/weight_name.h"
 
@@ -13,6 +14,8 @@ struct search {
     struct ck_loader *loader;
     struct ck_member *folder;
     const char *prefix;
+    const char *named_weights; /* the file that config.json names, or NULL */
+    bool paddle;
     struct ck_error incomplete; /* why a numbered set was passed over, if its code is set */
 };
 
@@ -23,22 +26,21 @@ static bool is_of(const struct ck_member *file, const struct family *family, str
            (!family->variant.data || ck_text_equal(name->variant, family->variant));
 }
 
-/* Paddle's safetensors go through NumPy, which stores bfloat16 as U16. */
-static int is_from_paddle(const struct search *search, struct ck_error *err)
+static int read_config(struct search *search, struct ck_error *err)
 {
-    if (ck_file_named(search->folder, "flex-ckpt.auto_generated.metadata"))
-        return 1;
-    const struct ck_member *config = ck_file_named(search->folder, "config.json");
-    if (!config || !config->source || config->source->size > CK_MIB)
-        return 0;
-    struct ck_arena scratch = {0};
-    char *text = ck_source_slurp(&scratch, config->source, CK_MIB, err);
-    const cJSON *json = text ? ck_json_parse(&scratch, text, config->source->size, err) : NULL;
-    int rc = !json && !ck_error_is_lasting(err)
-                 ? -1
-                 : ck_json_get(json, "paddlenlp_version") || ck_json_get(json, "paddleformers_version");
-    ck_arena_free(&scratch);
-    return rc;
+    const struct ck_member *file = ck_file_named(search->folder, "config.json");
+    const cJSON *json = NULL;
+    if (file && file->source && file->source->size <= CK_MIB) {
+        struct ck_arena *scratch = &search->loader->builder->scratch;
+        char *text = ck_source_slurp(scratch, file->source, CK_MIB, err);
+        if (!(json = text ? ck_json_parse(scratch, text, file->source->size, err) : NULL) &&
+            !ck_error_is_lasting(err))
+            return -1;
+    }
+    search->named_weights = cJSON_GetStringValue(ck_json_get(json, "transformers_weights"));
+    search->paddle = ck_json_get(json, "paddlenlp_version") || ck_json_get(json, "paddleformers_version") ||
+                     ck_file_named(search->folder, "flex-ckpt.auto_generated.metadata");
+    return 0;
 }
 
 /* The first number that a set of `count` files lacks, or 0. Files come in natural order. */
@@ -80,6 +82,15 @@ static uint64_t find_set(struct search *search, const struct family *family)
     return complete;
 }
 
+static int load_file(const struct search *search, struct ck_member *file, struct ck_error *err)
+{
+    struct ck_weights weights = {.prefix = search->prefix, .paddle = search->paddle};
+    if (ck_ends_with(file->name, ".json"))
+        return ck_loaded(ck_load_weight_map(search->loader, file, weights, err));
+    weights.shard = ck_loader_shard(search->loader, file, err);
+    return ck_loaded((*search->prefix ? ck_load_part : ck_load_weights)(search->loader, weights, err));
+}
+
 static int load_family(struct search *search, const struct family *family, struct ck_error *err)
 {
     struct ck_loader *loader = search->loader;
@@ -88,23 +99,14 @@ static int load_family(struct search *search, const struct family *family, struc
     for (size_t i = 0; i < folder->child_count; i++)
         if (is_of(folder->children[i], family, &name) && !name.part_count)
             *(name.is_index ? &index : &single) = folder->children[i];
-    uint64_t count = single || index ? 0 : find_set(search, family);
-    if (!single && !index && !count)
+    if (single || index)
+        return load_file(search, single ? single : index, err);
+    uint64_t count = find_set(search, family);
+    if (!count)
         return 0;
-
-    int paddle = is_from_paddle(search, err);
-    if (paddle < 0)
-        return -1;
-    struct ck_weights weights = {.prefix = search->prefix, .paddle = paddle};
-    if (single) {
-        weights.shard = ck_loader_shard(loader, single, err);
-        return ck_loaded((*search->prefix ? ck_load_part : ck_load_weights)(loader, weights, err));
-    }
-    if (index)
-        return ck_loaded(ck_load_weight_map(loader, index, weights, err));
-    for (size_t i = 0; i < folder->child_count; i++) {
-        if (!is_of(folder->children[i], family, &name) || name.part_count != count || !name.part ||
-            name.part > count)
+    struct ck_weights weights = {.prefix = search->prefix, .paddle = search->paddle};
+    for (size_t i = 0; i < folder->child_count; i++) { /* some sets also have a part 0 */
+        if (!is_of(folder->children[i], family, &name) || name.part_count != count)
             continue;
         weights.shard = ck_loader_shard(loader, folder->children[i], err);
         if (ck_load_part(loader, weights, err) < 0)
@@ -156,7 +158,11 @@ static int load_model(struct ck_loader *loader, struct ck_member *folder, const 
         {"peft_model", ".pdparams"},
     };
     struct search search = {loader, folder, .prefix = prefix};
-    int rc = 0;
+    struct ck_member *named = NULL;
+    if (read_config(&search, err) < 0 ||
+        (search.named_weights && ck_member_find(folder, ck_text_of(search.named_weights), &named, err) < 0))
+        return -1;
+    int rc = named ? load_file(&search, named, err) : 0;
     for (size_t i = 0; i < CK_COUNT(known) && rc == 0; i++)
         rc = load_stem(&search, ck_text_of(known[i][0]), known[i][1], err);
     return conclude(&search, rc, err);
@@ -185,7 +191,10 @@ int ck_read_named_set(struct ck_loader *loader, struct ck_member *folder, struct
         }
     }
     struct search search = {loader, folder, .prefix = ""};
-    return found.extension ? conclude(&search, load_family(&search, &found, err), err) : 0;
+    if (!found.extension)
+        return 0;
+    int rc = read_config(&search, err) < 0 ? -1 : conclude(&search, load_family(&search, &found, err), err);
+    return rc > 0 ? ck_loaded(ck_warn_of_unshown(loader, folder, err)) : rc;
 }
 
 static int load_component(struct ck_loader *loader, struct ck_member *folder, struct ck_error *err)

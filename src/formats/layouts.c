@@ -1,6 +1,14 @@
 /* The list of layouts, most specific first. */
 #include "formats/loader.h"
 
+static bool has_nemo_file(const struct ck_member *folder)
+{
+    for (size_t i = 0; i < folder->child_count; i++)
+        if (ck_ends_with(folder->children[i]->name, ".nemo"))
+            return true;
+    return false;
+}
+
 static int refuse_known_others(struct ck_loader *loader, struct ck_member *folder, struct ck_error *err)
 {
     static const char jax[] = "a JAX (Orbax or Flax) checkpoint";
@@ -17,6 +25,9 @@ static int refuse_known_others(struct ck_loader *loader, struct ck_member *folde
         {"storages", "torch's earliest format, a tar"},
     };
     (void)loader;
+    if (ck_file_named(folder, "model_config.yaml") && !has_nemo_file(folder) &&
+        !ck_member_child(folder, "model_weights"))
+        return ck_damaged(err, "there is a model_config.yaml, but model_weights.ckpt is missing");
     for (size_t i = 0; i < CK_COUNT(others); i++)
         if (ck_file_named(folder, others[i].marker))
             return ck_fail(err, CK_UNSUPPORTED, "%s shows this to be %s, which is not supported",

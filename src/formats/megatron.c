@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/json.h"
+#include "base/number.h"
 #include "formats/dcp.h"
 #include "formats/weights.h"
 #include "formats/zarr.h"
@@ -23,7 +24,8 @@ int ck_read_tracker(struct ck_loader *loader, struct ck_member *folder, struct c
     if (ck_match_numbered(text, "#", &iteration))
         snprintf(name, sizeof name, "iter_%07" PRIu64, iteration);
     else if (strcmp(text, name) != 0)
-        return ck_damaged(err, "%s: holds \"%.40s\", not a number or \"release\"", tracker->path, text);
+        return ck_damaged(err, "%s: holds \"%.40s\"%s, not a number or \"release\"", tracker->path, text,
+                          ck_after(text, "\xEF\xBB\xBF") ? " with a byte-order mark" : "");
     int rc = ck_read_subfolder(loader, folder, name, ck_read_any, err);
     return rc ? rc
               : ck_damaged(err, "%s names %s, which is missing or holds no checkpoint", tracker->path, name);
@@ -46,6 +48,17 @@ static int load_common_state(struct ck_loader *loader, struct ck_member *folder,
     return ck_load_side_state(loader, shard, true, err);
 }
 
+/* The file may matter to nobody but verify. */
+static int add_unmatched(struct ck_loader *loader, const char *path, struct ck_error *err)
+{
+    struct ck_checksum *checksum = ck_make(loader->arena, struct ck_checksum, err);
+    const char *name = ck_arena_string(loader->arena, path, strlen(path));
+    if (!checksum || !(checksum->source = ck_source_memory(loader->arena, name, "", 0, err)))
+        return -1;
+    checksum->kind = CK_CHECKSUM_ORPHAN;
+    return ck_builder_add_checksum(loader->builder, checksum, err);
+}
+
 static int add_digest(struct ck_loader *loader, struct ck_member *folder, const cJSON *item,
                       struct ck_error *err)
 {
@@ -53,8 +66,7 @@ static int add_digest(struct ck_loader *loader, struct ck_member *folder, const 
     if (ck_member_find(folder, ck_text_of(item->string), &member, err) < 0)
         return -1;
     if (!member || !member->source)
-        return ck_builder_warn(loader->builder, err, "%s is missing, though integrity.json lists it",
-                               item->string);
+        return add_unmatched(loader, item->string, err);
     struct ck_checksum *checksum = ck_new(loader->arena, struct ck_checksum);
     uint8_t *digest = ck_arena_alloc(loader->arena, CK_SHA256_SIZE + 1);
     if (!checksum || !digest)
@@ -170,11 +182,17 @@ static int load_rank(struct ck_loader *loader, struct ck_member *folder, struct 
 int ck_read_rank_folders(struct ck_loader *loader, struct ck_member *folder, struct ck_error *err)
 {
     const char *first = NULL;
+    uint64_t expected = 0, rank = 0;
     for (size_t i = 0; i < folder->child_count; i++) {
         struct ck_member *child = folder->children[i];
         if (!is_rank_folder(child))
             continue;
         first = first ? first : child->name;
+        ck_scan_decimal(strpbrk(child->name, "0123456789"), &rank);
+        if (rank > expected && ck_builder_warn(loader->builder, err,
+                                               "the folder of a rank before %s is missing", child->name) < 0)
+            return -1;
+        expected = rank + 1;
         if (load_rank(loader, child, err) < 0)
             return -1;
     }

@@ -3,6 +3,7 @@
 
 #include <linux/limits.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "formats/sniff.h"
 #include "formats/weights.h"
@@ -22,8 +23,9 @@ static bool is_from_macos(const struct ck_member *member)
 
 static bool is_folder_to_enter(const struct ck_member *member)
 {
-    /* NeMo 0.11 packed the hidden .nemo_tmp, but on disk a hidden folder is .git or a cache. */
-    return member->is_folder && !(member->on_disk && ck_is_clutter(member));
+    /* On disk a hidden folder is .git or a cache, unless it is what NeMo 0.11 packed. */
+    return member->is_folder &&
+           !(member->on_disk && ck_is_clutter(member) && strcmp(member->name, ".nemo_tmp") != 0);
 }
 
 static bool is_nemo_on_disk(const struct ck_member *member)
@@ -109,8 +111,8 @@ static int open_file(struct ck_loader *loader, struct ck_member *file, struct ck
     const struct ck_store_options *options = &loader->options->store;
     struct ck_shard *shard = ck_loader_shard(loader, file, err);
     enum ck_file_kind kind;
-    if (!shard || !shard->source)
-        return shard ? ck_damaged(err, "%s", shard->problem) : -1;
+    if (ck_shard_check(shard, err) < 0)
+        return -1;
     if (ck_sniff(shard->source, &kind, err) < 0)
         return -1;
     bool gzipped = kind == CK_FILE_GZIP;
@@ -135,10 +137,10 @@ static int open_file(struct ck_loader *loader, struct ck_member *file, struct ck
 
 static bool is_piece_of_folder(const char *name)
 {
-    return ck_ends_with(name, ".distcp") || ck_ends_with(name, ".metadata") ||
-           ck_ends_with(name, ".zarray") || (ck_ends_with(name, ".json") && strstr(name, ".index.")) ||
-           strcmp(name, "metadata.json") == 0 || strcmp(name, "config.json") == 0 ||
-           strcmp(name, "latest_checkpointed_iteration.txt") == 0 ||
+    return ck_ends_with(name, ".distcp") || strcmp(name, ".metadata") == 0 || strcmp(name, ".zarray") == 0 ||
+           ck_match_numbered(name, "#.metadata", NULL) || ck_match_numbered(name, "__#.metadata", NULL) ||
+           (ck_ends_with(name, ".json") && strstr(name, ".index.")) || strcmp(name, "metadata.json") == 0 ||
+           strcmp(name, "config.json") == 0 || strcmp(name, "latest_checkpointed_iteration.txt") == 0 ||
            ck_match_numbered(name, "shard-#-model-#-of-#.safetensors", NULL);
 }
 
@@ -190,6 +192,10 @@ static int finish(struct ck_loader *loader, struct ck_error *err)
         ck_builder_warn(loader->builder, err,
                         "the id option is ignored: it is for distributed Paddle checkpoints") < 0)
         return -1;
+    if (!loader->builder->tensor_count &&
+        ck_builder_warn(loader->builder, err, "%s holds no tensors", checkpoint->source) < 0)
+        return -1;
+    clock_gettime(CLOCK_REALTIME, &checkpoint->io.opened_at);
     return ck_builder_finish(loader->builder, &loader->options->selection, err);
 }
 

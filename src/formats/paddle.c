@@ -20,6 +20,7 @@ struct reader {
     struct ck_arena scratch;
     struct ck_join storage;
     struct ck_map *files;
+    uint64_t blocks_left; /* a real one takes many opcodes, but a shared list takes none */
     struct ck_error *err;
 };
 
@@ -91,6 +92,8 @@ static const struct ck_paddle_file *find_file(struct reader *reader, struct ck_t
     const struct copy *copy = ck_join_get(&reader->storage, key, &block->identity);
     for (; copy && !(file && file->shard->source); copy = copy->next) {
         struct ck_text path = ck_text_value(copy->path);
+        if (ck_spend_steps(&reader->blocks_left, 1, reader->err) < 0)
+            return NULL;
         if (has_other_shape(copy->index, block) || (file = ck_map_get(reader->files, path)))
             continue;
         file = ck_paddle_file_open(reader->loader, &reader->scratch, reader->folder, path, reader->err);
@@ -140,7 +143,7 @@ static int place_block(struct reader *reader, struct ck_tensor *tensor, const st
 
 static bool has_negative_size(const struct ck_value *shape)
 {
-    for (size_t i = 0; i < ck_length(shape); i++)
+    for (size_t i = 0; i < ck_min(ck_length(shape), CK_MAX_DIMS); i++)
         if (ck_is(shape->items[i], CK_INTEGER) && shape->items[i]->integer < 0)
             return true;
     return false;
@@ -162,7 +165,7 @@ static int add_blocks(struct reader *reader, struct ck_tensor *tensor, const str
                       bool shape_is_stored)
 {
     struct block block;
-    int rc = 0;
+    int rc = ck_spend_steps(&reader->blocks_left, blocks->count, reader->err);
     /* The shape first, so that it is whole even if a block then proves damaged. */
     for (size_t i = 0; i < blocks->count && rc >= 0 && !shape_is_stored; i++)
         if ((rc = parse_block(reader, blocks->items[i], tensor->ndim, &block)) > 0)
@@ -193,7 +196,7 @@ static int add_tensor(struct reader *reader, struct ck_text key, const struct ck
         rc = ck_fail(reader->err, CK_UNSUPPORTED, "the dtype %.40s is not supported", type);
     if (rc < 0 || !shape_is_stored)
         shape = (struct ck_shape){.ndim = rc < 0 ? 0 : shape.ndim};
-    dtype = rc < 0 ? CK_DTYPE_NONE : dtype == CK_UINT16 ? CK_BFLOAT16 : dtype;
+    dtype = rc < 0 ? CK_DTYPE_NONE : ck_dtype_in_paddle(dtype);
 
     struct ck_tensor *tensor = ck_builder_add_tensor(builder, key, dtype, &shape, reader->err);
     if (!tensor)
@@ -211,6 +214,7 @@ static int read_metadata(struct reader *reader, const struct ck_member *member)
     reader->name = member->path;
     if (!source || ck_pickle_parse(&reader->scratch, source, 0, &pickle, reader->err) < 0)
         return -1;
+    reader->blocks_left = CK_EXPANSION_FLOOR + pickle.opcodes;
     const struct ck_value *tensors = ck_attribute(pickle.root, "state_dict_metadata");
     const struct ck_value *storage = ck_attribute(pickle.root, "storage_metadata");
     if (!ck_is(tensors, CK_DICT) || !ck_is(storage, CK_DICT))

@@ -20,10 +20,9 @@ static int read_safetensors(struct ck_paddle_file *file, struct ck_arena *scratc
 {
     const struct ck_safetensors *header = ck_safetensors_parse(passing, file->shard->source, 0, err);
     for (size_t i = 0; header && i < header->count; i++) {
-        const struct ck_safetensors_entry *entry = &header->entries[i];
+        const struct ck_safetensors_entry *entry = header->entries[i];
         struct ck_layout layout = {.source = file->shard->source, .offset = entry->offset};
-        struct ck_paddle_block block = {entry->dtype == CK_UINT16 ? CK_BFLOAT16 : entry->dtype, entry->ndim,
-                                        entry->shape, &layout};
+        struct ck_paddle_block block = {ck_dtype_in_paddle(entry->dtype), entry->ndim, entry->shape, &layout};
         if (!entry->problem && add_block(file, scratch, entry->key, block, err) < 0)
             return -1;
     }

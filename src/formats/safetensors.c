@@ -9,6 +9,7 @@ struct parser {
     struct ck_arena *arena, scratch;
     struct ck_safetensors *header;
     uint64_t data_start;
+    char *sharding; /* DCP_SHARDING_INFO, or NULL */
     struct ck_error *err;
 };
 
@@ -50,20 +51,35 @@ static int parse_entry(struct parser *parser, const cJSON *json, struct ck_safet
     return entry->shape ? 0 : ck_no_memory(err);
 }
 
-static int add_entry(struct parser *parser, const cJSON *json)
+static int note_metadata(struct parser *parser, const cJSON *json)
 {
+    const char *text = cJSON_GetStringValue(ck_json_get(json, "DCP_SHARDING_INFO"));
+    parser->sharding = text ? ck_arena_string(&parser->scratch, text, strlen(text)) : NULL;
+    return text && !parser->sharding ? ck_no_memory(parser->err) : 0;
+}
+
+static int add_member(void *context, const cJSON *json, struct ck_error *err)
+{
+    struct parser *parser = context;
     struct ck_safetensors *header = parser->header;
+    if (strcmp(json->string, "__metadata__") == 0)
+        return note_metadata(parser, json);
     struct ck_text key = ck_json_name(&parser->scratch, json);
     if (!key.data || !(key.data = ck_arena_string(parser->arena, key.data, key.size)))
-        return ck_no_memory(parser->err);
-    void **slot = ck_allocated(ck_map_slot(header->by_key, key), parser->err);
+        return ck_no_memory(err);
+    void **slot = ck_allocated(ck_map_slot(header->by_key, key), err);
     if (!slot)
         return -1;
-    if (!*slot) /* of a repeated key, the last counts */
-        *slot = &header->entries[header->count++];
+    if (!*slot) { /* of a repeated key, the last counts */
+        header->entries = ck_arena_grow(parser->arena, header->entries, header->count,
+                                        sizeof(struct ck_safetensors_entry *));
+        if (!header->entries || !(*slot = ck_new(parser->arena, struct ck_safetensors_entry)))
+            return ck_no_memory(err);
+        header->entries[header->count++] = *slot;
+    }
     struct ck_safetensors_entry *entry = *slot;
     entry->key = key;
-    return parse_entry(parser, json, entry) < 0 ? ck_wrap(parser->err, "tensor \"%.200s\"", key.data) : 0;
+    return parse_entry(parser, json, entry) < 0 ? ck_wrap(err, "tensor \"%.200s\"", key.data) : 0;
 }
 
 static int parse_sharding(struct parser *parser, char *text)
@@ -107,7 +123,7 @@ static int check_ranges(struct parser *parser, uint64_t file_size)
     if (!ranges)
         return -1;
     for (size_t i = 0; i < header->count; i++)
-        ranges[i] = (struct range){header->entries[i].offset, header->entries[i].size};
+        ranges[i] = (struct range){header->entries[i]->offset, header->entries[i]->size};
     qsort(ranges, header->count, sizeof *ranges, compare_ranges);
     uint64_t end = parser->data_start;
     for (size_t i = 0; i < header->count; end += ranges[i++].size)
@@ -117,27 +133,6 @@ static int check_ranges(struct parser *parser, uint64_t file_size)
         return ck_damaged(parser->err, "%s: its header declares %" PRIu64 " bytes, the file has %" PRIu64,
                           end > file_size ? "cut short" : "too long", end, file_size);
     return 0;
-}
-
-static int parse_header(struct parser *parser, char *text, size_t size, uint64_t file_size)
-{
-    struct ck_safetensors *header = parser->header;
-    const cJSON *json = ck_json_parse(&parser->scratch, text, size, parser->err), *metadata = NULL;
-    if (!cJSON_IsObject(json))
-        return json ? ck_damaged(parser->err, "its header is not a JSON object") : -1;
-    size_t count = (size_t)cJSON_GetArraySize(json);
-    header->entries =
-        ck_allocated(ck_arena_zeroed(parser->arena, count, sizeof *header->entries), parser->err);
-    if (!header->entries || ck_map_reserve(header->by_key, count, parser->err) < 0)
-        return -1;
-    for (const cJSON *item = json->child; item; item = item->next) {
-        if (strcmp(item->string, "__metadata__") == 0)
-            metadata = item;
-        else if (add_entry(parser, item) < 0)
-            return -1;
-    }
-    char *sharding = cJSON_GetStringValue(ck_json_get(metadata, "DCP_SHARDING_INFO"));
-    return sharding && parse_sharding(parser, sharding) < 0 ? -1 : check_ranges(parser, file_size);
 }
 
 static int read_header(struct parser *parser, struct ck_source *source, uint64_t start)
@@ -156,7 +151,11 @@ static int read_header(struct parser *parser, struct ck_source *source, uint64_t
     if (!text)
         return -1;
     parser->data_start = start + sizeof size + size;
-    return parse_header(parser, text, size, source->size) < 0 ? ck_wrap(err, "%s", source->name) : 0;
+    if (ck_json_parse_members(text, size, add_member, parser, err) < 0 ||
+        (parser->sharding && parse_sharding(parser, parser->sharding) < 0) ||
+        check_ranges(parser, source->size) < 0)
+        return ck_wrap(err, "%s", source->name);
+    return 0;
 }
 
 const struct ck_safetensors *ck_safetensors_parse(struct ck_arena *arena, struct ck_source *source,

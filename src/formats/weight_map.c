@@ -77,8 +77,9 @@ static int note_if_lost(struct reader *reader, const struct mapped *mapped, cons
     ck_buffer_puts(&key, prefix);
     ck_buffer_add(&key, mapped->key.data, mapped->key.size);
     int rc = ck_buffer_check(&key, err);
-    /* Paddle's split arrays are added without being offered. */
-    if (rc == 0 && !ck_builder_find(builder, ck_text_in(&key))) {
+    /* Paddle's split arrays are added without being offered, and an _extra_state is an object. */
+    if (rc == 0 && !ck_builder_find(builder, ck_text_in(&key)) &&
+        !ck_map_get(&builder->object_keys.owners, ck_text_in(&key))) {
         ck_error_set(err, CK_DAMAGED, "%s: does not hold it, though the index says so", mapped->shard->name);
         const char *reason = mapped->shard->problem ? mapped->shard->problem : err->text;
         rc = ck_builder_add_unknown(builder, ck_text_in(&key), reason, err) ? 0 : -1;

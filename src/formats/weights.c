@@ -19,13 +19,13 @@ static int add_entries(struct ck_loader *loader, const struct ck_weights *weight
                        const struct ck_safetensors *header, struct ck_buffer *key, struct ck_error *err)
 {
     for (size_t i = 0; i < header->count; i++) {
-        const struct ck_safetensors_entry *entry = &header->entries[i];
+        const struct ck_safetensors_entry *entry = header->entries[i];
         if (weights->accept && !weights->accept(weights->context, entry->key))
             continue;
         ck_buffer_truncate(key, strlen(weights->prefix));
         ck_buffer_add(key, entry->key.data, entry->key.size);
         struct ck_shape shape = ck_safetensors_shape(entry);
-        enum ck_dtype dtype = entry->dtype == CK_UINT16 && weights->paddle ? CK_BFLOAT16 : entry->dtype;
+        enum ck_dtype dtype = weights->paddle ? ck_dtype_in_paddle(entry->dtype) : entry->dtype;
         if (ck_buffer_check(key, err) < 0)
             return -1;
         struct ck_tensor *tensor =
@@ -40,10 +40,9 @@ static int check_whole(const struct ck_safetensors *header, const char *name, st
 {
     const char *slash = strrchr(name, '/');
     bool named_as_piece = ck_after(slash ? slash + 1 : name, "shard-");
-    for (const struct ck_safetensors_entry *entry = header->entries; entry < header->entries + header->count;
-         entry++)
-        for (int i = 0; entry->saved_offsets && i < entry->ndim; i++)
-            if (named_as_piece || entry->saved_offsets[i])
+    for (size_t i = 0; i < header->count; i++)
+        for (int axis = 0; header->entries[i]->saved_offsets && axis < header->entries[i]->ndim; axis++)
+            if (named_as_piece || header->entries[i]->saved_offsets[axis])
                 return ck_fail(err, CK_UNSUPPORTED,
                                "%s: holds one rank's pieces of tensors; use the folder that has all the "
                                "shard-*.safetensors files, under those names",
@@ -81,11 +80,7 @@ int ck_load_weights(struct ck_loader *loader, struct ck_weights weights, struct 
 {
     struct ck_shard *shard = weights.shard;
     enum ck_file_kind kind;
-    if (!shard)
-        return -1;
-    if (!shard->source)
-        return ck_damaged(err, "%s", shard->problem);
-    if (ck_sniff(shard->source, &kind, err) < 0)
+    if (ck_shard_check(shard, err) < 0 || ck_sniff(shard->source, &kind, err) < 0)
         return -1;
     weights.paddle |= ck_has_paddle_extension(shard->name);
     if (kind == CK_FILE_SAFETENSORS)
@@ -136,7 +131,7 @@ int ck_load_side_state(struct ck_loader *loader, struct ck_shard *shard, bool in
     if (!shard)
         return -1;
     struct ck_load load = {loader->builder, shard, "", .what = CK_LOAD_OBJECTS, .in_list = in_list};
-    if ((shard->source ? ck_load_document(&load, err) : ck_damaged(err, "%s", shard->problem)) == 0)
+    if (ck_shard_check(shard, err) == 0 && ck_load_document(&load, err) == 0)
         return 0;
     if (!ck_error_is_lasting(err))
         return -1;

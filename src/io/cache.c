@@ -2,7 +2,6 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/queue.h>
 
 #include "base/limits.h"
@@ -10,7 +9,6 @@
 
 /* Charging this much for a small block keeps the list short enough to search. */
 #define LEAST_COST (32 * CK_KIB)
-#define HUGE_PAGE (2 * CK_MIB)
 
 struct entry {
     struct ck_block block;
@@ -51,15 +49,7 @@ static struct entry *new_entry(size_t size)
     struct entry *entry = malloc(sizeof *entry);
     if (!entry)
         return NULL;
-    if (size >= HUGE_PAGE) {
-        size = ck_divide_up(size, HUGE_PAGE) * HUGE_PAGE;
-        entry->data = aligned_alloc(HUGE_PAGE, size);
-        if (entry->data)
-            madvise(entry->data, size, MADV_HUGEPAGE);
-    } else {
-        entry->data = malloc(size);
-    }
-    if (entry->data)
+    if ((entry->data = ck_malloc_large(size)))
         return entry;
     free(entry);
     return NULL;

@@ -87,8 +87,8 @@ struct ck_source *ck_source_deflate(struct ck_arena *arena, struct ck_io *io, st
     static const struct ck_codec codec = {restart_point, start, decode, stop};
     static const struct ck_source_ops ops = {
         .read = deflate_read, .prepare = deflate_prepare, .packed = true};
-    struct deflate *deflate =
-        ck_source_new(arena, sizeof *deflate, (struct ck_source){&ops, packed->name, declared.size}, err);
+    struct deflate *deflate = ck_source_new(
+        arena, sizeof *deflate, (struct ck_source){&ops, packed->name, .size = declared.size}, err);
     if (!deflate)
         return NULL;
     ck_stream_init(&deflate->stream, io, &codec, packed);

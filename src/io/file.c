@@ -182,7 +182,7 @@ static const struct ck_source_ops file_ops = {.read = file_read, .prepare = file
 struct ck_source *ck_source_file(struct ck_file_pool *pool, const char *path, const char *name,
                                  const struct stat *status, struct ck_error *err)
 {
-    struct ck_source base = {&file_ops, name, (uint64_t)status->st_size};
+    struct ck_source base = {&file_ops, name, .size = (uint64_t)status->st_size};
     struct ck_file *file = ck_source_new(pool->arena, sizeof *file, base, err);
     if (!file)
         return NULL;

@@ -10,6 +10,7 @@ struct ck_io {
     struct ck_file_pool *files;
     struct ck_cursor_pool *cursors; /* for compressed streams */
     struct ck_cache *bands;         /* for transposed reads */
+    struct timespec opened_at;      /* when opening ended; 0 until then */
 };
 
 int ck_io_init(struct ck_io *io, struct ck_arena *arena, struct ck_error *err);

@@ -115,8 +115,8 @@ struct ck_source *ck_source_latin1(struct ck_arena *arena, struct ck_source *enc
         return NULL;
     }
     size_t table_size = (ck_divide_up(size, SPACING) + 1) * sizeof(uint64_t);
-    struct latin1 *latin1 =
-        ck_source_new(arena, sizeof *latin1 + table_size, (struct ck_source){&ops, encoded->name, size}, err);
+    struct latin1 *latin1 = ck_source_new(arena, sizeof *latin1 + table_size,
+                                          (struct ck_source){&ops, encoded->name, .size = size}, err);
     if (!latin1)
         return NULL;
     latin1->encoded = encoded;

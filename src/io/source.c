@@ -116,7 +116,7 @@ struct ck_source *ck_source_window(struct ck_arena *arena, struct ck_source *par
     if (ck_source_check_range(parent, offset, size, err) < 0)
         return NULL;
     struct window *window =
-        ck_source_new(arena, sizeof *window, (struct ck_source){&window_ops, name, size}, err);
+        ck_source_new(arena, sizeof *window, (struct ck_source){&window_ops, name, .size = size}, err);
     if (!window)
         return NULL;
     window->parent = parent;
@@ -161,7 +161,8 @@ struct ck_source *ck_source_memory(struct ck_arena *arena, const char *name, con
                                    struct ck_error *err)
 {
     static const struct ck_source_ops ops = {.read = memory_read};
-    struct memory *memory = ck_source_new(arena, sizeof *memory, (struct ck_source){&ops, name, size}, err);
+    struct memory *memory =
+        ck_source_new(arena, sizeof *memory, (struct ck_source){&ops, name, .size = size}, err);
     if (!memory)
         return NULL;
     memory->data = data;

@@ -8,6 +8,7 @@ struct ck_source {
     const struct ck_source_ops *ops;
     const char *name; /* for messages */
     uint64_t size;
+    bool self_checked; /* making it checked a checksum over all its bytes */
 };
 
 /* Ranges are checked before any of these is called. */

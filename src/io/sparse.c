@@ -50,7 +50,7 @@ struct ck_source *ck_source_sparse(struct ck_arena *arena, struct ck_source *par
                                    struct ck_error *err)
 {
     static const struct ck_source_ops ops = {.read = sparse_read, .prepare = sparse_prepare};
-    struct ck_source base = {&ops, name, size};
+    struct ck_source base = {&ops, name, .size = size};
     struct sparse *sparse = ck_source_new(arena, sizeof *sparse, base, err);
     if (!sparse)
         return NULL;

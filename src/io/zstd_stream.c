@@ -4,8 +4,11 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
+#include "base/number.h"
 #include "io/input.h"
 #include "io/stream.h"
+
+#define HAS_CHECKSUM 4 /* in a frame's descriptor */
 
 struct decoder {
     ZSTD_DCtx *context;
@@ -109,7 +112,7 @@ struct ck_source *ck_source_zstd(struct ck_arena *arena, struct ck_io *io, struc
     static const struct ck_source_ops ops = {
         .read = ck_stream_read, .prepare = ck_stream_prepare, .packed = true};
     struct ck_stream *stream =
-        ck_source_new(arena, sizeof *stream, (struct ck_source){&ops, packed->name, 0}, err);
+        ck_source_new(arena, sizeof *stream, (struct ck_source){&ops, packed->name, .size = 0}, err);
     if (!stream)
         return NULL;
     ck_stream_init(stream, io, &codec, packed);
@@ -118,5 +121,9 @@ struct ck_source *ck_source_zstd(struct ck_arena *arena, struct ck_io *io, struc
     int rc = decoder && block ? measure(stream, decoder, block, limit, err) : ck_no_memory(err);
     free(block);
     stop(decoder);
-    return rc == 0 ? &stream->source : NULL;
+    uint8_t header[5];
+    if (rc < 0 || ck_source_read(packed, header, sizeof header, 0, err) < 0)
+        return NULL;
+    stream->source.self_checked = ck_load_le(header, 4) == ZSTD_MAGICNUMBER && (header[4] & HAS_CHECKSUM);
+    return &stream->source;
 }

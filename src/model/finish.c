@@ -140,12 +140,21 @@ static int list_tensors(struct ck_builder *builder, struct ck_error *err)
     return 0;
 }
 
-/* Nobody knows which keys a lost file had, so only an exclusion of its label dismisses it. */
+/* Nobody knows which keys a lost file had, so only its label can dismiss it. */
+static int is_dismissed(const struct ck_selection *selection, struct ck_text label, struct ck_error *err)
+{
+    const char *prefix = selection->prefix;
+    if (prefix && ck_ends_with(label.data, ".") && !ck_after(label.data, prefix) &&
+        !ck_after(prefix, label.data))
+        return 1;
+    return ck_selection_excludes(selection, label, err);
+}
+
 static int list_lost_files(struct ck_builder *builder, const struct ck_selection *selection,
                            struct ck_error *err)
 {
     for (size_t i = 0; i < builder->lost_file_count; i++) {
-        int excluded = ck_selection_excludes(selection, builder->lost_files[i].key, err);
+        int excluded = is_dismissed(selection, builder->lost_files[i].key, err);
         if (excluded < 0 || (!excluded && add_problem(builder->checkpoint, builder->lost_files[i], err) < 0))
             return -1;
     }

@@ -2,12 +2,16 @@
 
 #include "base/number.h"
 
+int ck_shard_check(const struct ck_shard *shard, struct ck_error *err)
+{
+    return !shard ? -1 : shard->source ? 0 : ck_damaged(err, "%s", shard->problem);
+}
+
 int ck_chunk_check(const struct ck_chunk *chunk, struct ck_error *err)
 {
-    const struct ck_shard *shard = chunk->shard;
-    if (!shard->source)
-        return ck_damaged(err, "%s", shard->problem);
-    return ck_source_check_range(shard->source, chunk->offset, chunk->length, err);
+    if (ck_shard_check(chunk->shard, err) < 0)
+        return -1;
+    return ck_source_check_range(chunk->shard->source, chunk->offset, chunk->length, err);
 }
 
 uint64_t ck_layout_span(const struct ck_layout *layout, enum ck_dtype dtype, const uint64_t *shape, int ndim)

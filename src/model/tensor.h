@@ -17,6 +17,7 @@ struct ck_checksum {
         CK_CHECKSUM_CRC32,  /* of the whole source */
         CK_CHECKSUM_SHA256, /* of the whole source */
         CK_CHECKSUM_ZIP,    /* the range is a zip, whose entries have their own */
+        CK_CHECKSUM_ORPHAN, /* of a file that is missing; the source only gives its name */
     } kind;
     uint32_t crc;
     const uint8_t *sha256;
@@ -81,6 +82,8 @@ struct ck_tensor {
     const char *details;    /* more members for meta/NAME.json, or NULL */
 };
 
+/* Fails with its problem, if it has one. NULL is a shard that could not be made, whose error is set. */
+int ck_shard_check(const struct ck_shard *shard, struct ck_error *err);
 /* Fails if the chunk's shard is missing or too short. It reads nothing. */
 int ck_chunk_check(const struct ck_chunk *chunk, struct ck_error *err);
 /* Finds the layout if it is not known, checks it, and checks that the file is unchanged. No failure is kept:

@@ -56,20 +56,18 @@ static struct ck_value *inert_call(struct ck_arena *arena, struct ck_value *call
     return value;
 }
 
-static bool is_list_of_pairs(const struct ck_value *value)
+/* Python 2 gives an OrderedDict its items so. */
+static struct ck_value *dict_of_pairs(struct ck_arena *arena, struct ck_value *callable,
+                                      struct ck_value *args)
 {
-    for (size_t i = 0; i < ck_length(value); i++)
-        if (ck_length(value->items[i]) != 2)
-            return false;
-    return ck_is_sequence(value);
-}
-
-static struct ck_value *dict_of_pairs(struct ck_arena *arena, const struct ck_value *pairs)
-{
+    const struct ck_value *pairs = ck_item(args, 0);
     struct ck_value *dict = ck_container_new(arena, CK_DICT, NULL, 0);
-    for (size_t i = 0; dict && i < ck_length(pairs); i++)
+    for (size_t i = 0; dict && i < ck_length(pairs); i++) {
+        if (ck_length(pairs->items[i]) != 2)
+            return inert_call(arena, callable, args);
         if (!ck_container_extend(arena, dict, pairs->items[i]->items, 2))
             return NULL;
+    }
     return dict;
 }
 
@@ -106,9 +104,9 @@ struct ck_value *ck_call_new(struct ck_arena *arena, struct ck_value *callable, 
     if (meaning == MAPPING && ck_is(first, CK_DICT))
         return ck_container_new(arena, CK_DICT, first->items, first->count);
     if (meaning == DEFAULT_DICT || (meaning == MAPPING && !first))
-        return dict_of_pairs(arena, NULL);
-    if (meaning == MAPPING && is_list_of_pairs(first))
-        return dict_of_pairs(arena, first);
+        return ck_container_new(arena, CK_DICT, NULL, 0);
+    if (meaning == MAPPING && ck_is_sequence(first))
+        return dict_of_pairs(arena, callable, args);
     if (meaning == SET && (!first || ck_is_sequence(first)))
         return ck_container_new(arena, CK_SET, first ? first->items : NULL, ck_length(first));
     if (meaning == BYTES && (!first || ck_is_bytes(first)))

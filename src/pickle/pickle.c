@@ -157,7 +157,7 @@ static struct ck_text take_line(struct machine *machine)
     const uint8_t *end;
     while (!(end = memchr(input->next, '\n', ck_min(ck_input_buffered(input), LONGEST_LINE)))) {
         int rc = ck_input_buffered(input) >= LONGEST_LINE
-                     ? fail(machine, "a line has no end")
+                     ? ck_over_limit(machine->err, "bytes in a line", LONGEST_LINE)
                      : ck_input_need(input, ck_input_buffered(input) + 1, machine->err);
         if (rc < 0)
             return (struct ck_text){0};
@@ -377,7 +377,7 @@ static inline int execute(struct machine *machine, uint8_t opcode, uint64_t oper
     case OP_TUPLE1:
     case OP_TUPLE2:
     case OP_TUPLE3:
-        count = (size_t)(opcode - OP_TUPLE1 + 1);
+        count = (size_t)opcode - OP_TUPLE1 + 1;
         return (values = pop(machine, count)) ? push_container(machine, CK_TUPLE, values, count) : -1;
     case OP_EMPTY_LIST:
         return push_container(machine, CK_LIST, NULL, 0);
@@ -474,6 +474,8 @@ bool ck_pickle_has_magic(const void *head, size_t size)
 int ck_pickle_parse(struct ck_arena *arena, struct ck_source *source, uint64_t offset,
                     struct ck_pickle *pickle, struct ck_error *err)
 {
+    if (ck_source_prepare(source, err) < 0) /* so that it can tell what it lies in */
+        return -1;
     uint64_t allowance =
         ck_add(CK_PICKLE_MEMORY_FLOOR, ck_multiply(CK_PICKLE_MEMORY_RATIO, ck_source_stored_size(source)));
     struct machine machine = {.arena = arena,

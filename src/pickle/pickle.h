@@ -10,6 +10,16 @@ struct ck_pickle {
     struct ck_value *persistent; /* a list of every CK_PERSISTENT, reachable or not */
 };
 
+/* Takes from a budget for following shared references, or fails. */
+static inline int ck_spend_steps(uint64_t *left, uint64_t steps, struct ck_error *err)
+{
+    if (steps > *left)
+        return ck_fail(err, CK_OVER_LIMIT,
+                       "over the limit of steps to expand the shared references of a pickle of this size");
+    *left -= steps;
+    return 0;
+}
+
 /* Whether the bytes start as a pickle of protocol 2 or later does. */
 bool ck_pickle_has_magic(const void *head, size_t size);
 

@@ -18,18 +18,17 @@ static void add_quoted(struct ck_buffer *out, const struct ck_value *value)
     char quote =
         memchr(string->data, '\'', string->size) && !memchr(string->data, '"', string->size) ? '"' : '\'';
     ck_buffer_printf(out, "%s%c", is_bytes ? "b" : "", quote);
-    for (size_t i = 0; i < string->size; i++) {
-        unsigned c = (unsigned char)string->data[i];
-        if (value->kind == CK_LATIN1 && c >= 0x80 && i + 1 < string->size)
-            c = (c & 3) << 6 | ((unsigned char)string->data[++i] & 0x3FU);
-        if (c == (unsigned)quote || c == '\\')
-            ck_buffer_printf(out, "\\%c", (int)c);
+    for (size_t i = 0; i < string->size;) {
+        unsigned char c = ck_next_byte(value, &i);
+
+        if (c == (unsigned char)quote || c == '\\')
+            ck_buffer_printf(out, "\\%c", c);
         else if (c == '\n' || c == '\r' || c == '\t')
             ck_buffer_puts(out, c == '\n' ? "\\n" : c == '\r' ? "\\r" : "\\t");
         else if (c < 0x20 || c == 0x7F || (is_bytes && c > 0x7F))
             ck_buffer_printf(out, "\\x%02x", c);
         else
-            ck_buffer_add(out, &string->data[i], 1);
+            ck_buffer_add(out, &c, 1);
     }
     ck_buffer_add(out, &quote, 1);
 }
@@ -110,7 +109,7 @@ int ck_add_str(struct ck_buffer *out, const struct ck_value *value, struct ck_er
     struct ck_text text = ck_text_value(value);
     if (text.data)
         ck_buffer_add(out, text.data, text.size);
-    else if (add_repr(&(struct printer){out, out->size, err}, value, 0) < 0)
+    else if (!ck_add_known_str(out, value) && add_repr(&(struct printer){out, out->size, err}, value, 0) < 0)
         return -1;
     return ck_buffer_check(out, err);
 }

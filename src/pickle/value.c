@@ -2,6 +2,8 @@
 
 #include "io/latin1.h"
 
+#define MOST_FIELDS 128
+
 bool ck_is_text(const struct ck_value *value, const char *text)
 {
     struct ck_text found = ck_text_value(value);
@@ -56,6 +58,11 @@ struct ck_value *ck_lookup(const struct ck_value *dict, const char *key)
     return NULL;
 }
 
+struct ck_value *ck_lookup_field(const struct ck_value *dict, const char *name)
+{
+    return ck_is(dict, CK_DICT) && dict->count / 2 <= MOST_FIELDS ? ck_lookup(dict, name) : NULL;
+}
+
 const struct ck_map *ck_dict_index(struct ck_arena *arena, const struct ck_value *dict, struct ck_error *err)
 {
     struct ck_map *map = ck_map_new(arena, err);
@@ -78,8 +85,8 @@ struct ck_value *ck_state_dict(struct ck_value *state, size_t index)
 
 struct ck_value *ck_attribute(const struct ck_value *value, const char *name)
 {
-    struct ck_value *found = ck_lookup(ck_state_dict(ck_state(value), 0), name);
-    return found ? found : ck_lookup(ck_state_dict(ck_state(value), 1), name);
+    struct ck_value *found = ck_lookup_field(ck_state_dict(ck_state(value), 0), name);
+    return found ? found : ck_lookup_field(ck_state_dict(ck_state(value), 1), name);
 }
 
 struct ck_source *ck_bytes_source(struct ck_arena *arena, struct ck_source *pickle,

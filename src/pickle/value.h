@@ -80,12 +80,12 @@ static inline bool ck_is_bytes(const struct ck_value *value)
 /* Of a tuple or list. */
 static inline size_t ck_length(const struct ck_value *value)
 {
-    return ck_is_sequence(value) ? value->count : 0;
+    return value && (value->kind == CK_TUPLE || value->kind == CK_LIST) ? value->count : 0;
 }
 
 static inline struct ck_value *ck_item(const struct ck_value *value, size_t index)
 {
-    return index < ck_length(value) ? value->items[index] : NULL;
+    return value && index < ck_length(value) ? value->items[index] : NULL;
 }
 
 static inline struct ck_value *ck_argument(const struct ck_value *value, size_t index)
@@ -106,6 +106,15 @@ static inline struct ck_text ck_text_value(const struct ck_value *value)
     return (struct ck_text){value->string->data, value->string->size};
 }
 
+/* Steps through a loaded string of any kind. */
+static inline uint8_t ck_next_byte(const struct ck_value *value, size_t *at)
+{
+    const uint8_t *data = (const uint8_t *)value->string->data;
+    uint8_t byte = data[(*at)++];
+    bool wide = value->kind == CK_LATIN1 && byte >= 0x80 && *at < value->string->size;
+    return wide ? (uint8_t)(byte << 6 | (data[(*at)++] & 0x3F)) : byte;
+}
+
 bool ck_is_text(const struct ck_value *value, const char *text);
 /* A non-negative integer. */
 bool ck_size_value(const struct ck_value *value, uint64_t *size);
@@ -121,11 +130,13 @@ bool ck_is_call(const struct ck_value *value, const char *package, const char *n
 struct ck_value *ck_as_dict(struct ck_value *value);
 /* The value under a string key. Linear. */
 struct ck_value *ck_lookup(const struct ck_value *dict, const char *key);
+/* The same in a dict of a few fields. In a large one, which a pickle could share widely, nothing is found. */
+struct ck_value *ck_lookup_field(const struct ck_value *dict, const char *name);
 /* A map of the same, for many lookups. */
 const struct ck_map *ck_dict_index(struct ck_arena *arena, const struct ck_value *dict, struct ck_error *err);
 /* The dicts in a state: itself, or its first two items (attributes and slots). `index` is 0 or 1. */
 struct ck_value *ck_state_dict(struct ck_value *state, size_t index);
-/* An instance's attribute. */
+/* An instance's attribute, found as ck_lookup_field does. */
 struct ck_value *ck_attribute(const struct ck_value *value, const char *name);
 
 /* The bytes of a value of any string kind, as a source. `size` is what they must number, or UINT64_MAX to
@@ -135,3 +146,5 @@ struct ck_source *ck_bytes_source(struct ck_arena *arena, struct ck_source *pick
 
 /* Appends Python's str(), as far as that can be known without running anything. */
 int ck_add_str(struct ck_buffer *out, const struct ck_value *value, struct ck_error *err);
+/* The same for NumPy's scalars, paths and devices. False, with nothing appended, for anything else. */
+bool ck_add_known_str(struct ck_buffer *out, const struct ck_value *value);

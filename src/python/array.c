@@ -26,8 +26,8 @@ int ck_torch_dtype(const struct ck_value *value, enum ck_dtype *dtype, struct ck
 
 static int parse_flags(const struct ck_value *flags, struct ck_array *array, struct ck_error *err)
 {
-    if (!ck_is_absent(flags) && !ck_is(flags, CK_DICT))
-        return ck_damaged(err, "its flags are not a dict");
+    if (!ck_is_absent(flags) && !(ck_is(flags, CK_DICT) && flags->count <= 16))
+        return ck_damaged(err, "its flags are not a small dict");
     for (size_t i = 0; ck_is(flags, CK_DICT) && i < flags->count; i += 2) {
         const struct ck_value *name = flags->items[i], *set = flags->items[i + 1];
         unsigned flag = ck_is_text(name, "conj") ? CK_CONJUGATE : ck_is_text(name, "neg") ? CK_NEGATE : 0;

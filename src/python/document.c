@@ -27,12 +27,26 @@ enum ck_document_form ck_document_form_of(const void *head, size_t size)
     return container || global ? CK_BARE_PICKLE : CK_NOT_A_DOCUMENT;
 }
 
+/* A zipped folder may have a data.pkl of its own, but not with what torch puts beside one. */
+static bool has_torch_siblings(const struct ck_zip *zip, const struct ck_zip_entry *pickle)
+{
+    size_t top = pickle->name.size - strlen("data.pkl");
+    for (const struct ck_zip_entry *entry = zip->entries; entry < zip->entries + zip->count; entry++) {
+        const char *name =
+            strncmp(entry->name.data, pickle->name.data, top) == 0 ? entry->name.data + top : "";
+        if (ck_after(name, "data/") || ck_after(name, ".data/") || strcmp(name, "version") == 0 ||
+            strcmp(name, "byteorder") == 0)
+            return true;
+    }
+    return zip->count == 1;
+}
+
 const struct ck_zip_entry *ck_zip_find_pickle(const struct ck_zip *zip)
 {
-    for (size_t i = 0; i < zip->count; i++) {
-        const char *name = zip->entries[i].name.data, *slash = strchr(name, '/');
-        if (strcmp(slash ? slash + 1 : name, "data.pkl") == 0)
-            return ck_zip_find(zip, zip->entries[i].name);
+    for (const struct ck_zip_entry *entry = zip->entries; entry < zip->entries + zip->count; entry++) {
+        const char *name = entry->name.data, *slash = strchr(name, '/');
+        if (strcmp(slash ? slash + 1 : name, "data.pkl") == 0 && strlen(name) == entry->name.size)
+            return has_torch_siblings(zip, entry) ? ck_zip_find(zip, entry->name) : NULL;
     }
     return NULL;
 }
@@ -55,6 +69,7 @@ static int parse_root(struct ck_document *document, uint64_t offset, struct ck_p
     if (ck_pickle_parse(document->scratch, document->pickled, offset, pickle, err) < 0)
         return -1;
     document->root = pickle->root;
+    document->opcodes = pickle->opcodes;
     document->budget = CK_EXPANSION_FLOOR + CK_EXPANSION_RATIO * pickle->opcodes;
     return 0;
 }
@@ -84,7 +99,8 @@ static int open_zip(struct ck_document *document, struct ck_error *err)
         return -1;
     const struct ck_zip_entry *entry = ck_zip_find_pickle(document->zip);
     if (!entry)
-        return ck_damaged(err, "%s: a zip with no data.pkl, so not from torch.save", document->source->name);
+        return ck_fail(err, CK_UNSUPPORTED, "%s: a zip with no data.pkl, so not from torch.save",
+                       document->source->name);
     document->top = (struct ck_text){entry->name.data, entry->name.size - strlen("data.pkl")};
     document->entries =
         ck_arena_zeroed(document->scratch, document->zip->count, sizeof(struct ck_checksum *));

@@ -18,7 +18,7 @@ struct ck_document {
     struct ck_value *root;
     struct ck_source *pickled;                  /* what the graph's offsets count in */
     const struct ck_checksum *pickled_checksum; /* or NULL */
-    uint64_t budget;                            /* steps that a walk over the graph may take */
+    uint64_t opcodes, budget;                   /* the budget is the steps that a walk may take */
     bool big_endian;                            /* of its storages */
     bool paddle;                                /* Paddle wrote it */
 

@@ -4,7 +4,6 @@
 
 #include "base/json.h"
 #include "base/keys.h"
-#include "base/number.h"
 #include "python/elements.h"
 
 #define MOST_BASE64_BYTES CK_MIB
@@ -13,7 +12,9 @@ struct renderer {
     struct ck_buffer *out;
     struct ck_document *document;
     const struct ck_map *listed;
-    uint64_t steps, budget;
+    struct ck_value **entry;
+    uint64_t steps_left;
+    bool in_extra_state;
     int depth;
     struct ck_error *err;
 };
@@ -56,10 +57,11 @@ static int add_string(struct renderer *renderer, struct ck_arena *arena, const s
         ck_bytes_source(arena, renderer->document->pickled, value, UINT64_MAX, renderer->err);
     if (!source)
         return -1;
-    if (value->kind != CK_STRING) {
-        renderer->steps += source->size / MOST_BASE64_BYTES * CK_KIB; /* counting latin-1 reads it all */
+    if (value->kind == CK_LATIN1 &&
+        ck_spend_steps(&renderer->steps_left, source->size / CK_KIB, renderer->err) < 0)
+        return -1; /* counting its bytes has read them all */
+    if (value->kind != CK_STRING)
         return add_bytes(renderer, arena, source);
-    }
     if (!(text.data = ck_source_slurp(arena, source, CK_MAX_OBJECT_JSON, renderer->err)))
         return -1;
     ck_json_add_text(renderer->out, (struct ck_text){text.data, source->size});
@@ -211,14 +213,13 @@ static int add_extra_state(struct renderer *renderer, struct ck_arena *arena, co
     }
     struct renderer inner = *renderer;
     inner.listed = NULL;
+    inner.in_extra_state = true;
     if (!(inner.document = ck_document_open(arena, arena, renderer->document->io, source, renderer->err)))
         return renderer->err->code == CK_DAMAGED ? 1 : -1;
-    inner.steps += inner.document->budget - CK_EXPANSION_FLOOR;
-    inner.budget =
-        ck_min(inner.budget + 2 * (inner.document->budget - CK_EXPANSION_FLOOR), CK_MAX_OBJECT_JSON);
+    if (ck_spend_steps(&inner.steps_left, source->size / CK_KIB + inner.document->opcodes, renderer->err) < 0)
+        return -1;
     int rc = render(&inner, &inner.document->root, false);
-    renderer->steps = inner.steps;
-    renderer->budget = inner.budget;
+    renderer->steps_left = inner.steps_left;
     return rc;
 }
 
@@ -226,7 +227,7 @@ static int add_instance(struct renderer *renderer, struct ck_arena *arena, struc
                         bool extra_state)
 {
     struct ck_recipe recipe = ck_recipe_of(renderer->document, value);
-    int rc = extra_state ? add_extra_state(renderer, arena, value, &recipe) : 1;
+    int rc = extra_state && !renderer->in_extra_state ? add_extra_state(renderer, arena, value, &recipe) : 1;
     if (rc == 1 && (ck_recipe_is_array(&recipe) || recipe.kind == CK_NUMPY_SCALAR))
         rc = add_array(renderer, arena, &recipe);
     if (rc == 1)
@@ -279,9 +280,8 @@ static int check_limits(struct renderer *renderer)
 {
     if (renderer->depth > CK_MAX_DEPTH)
         return ck_over_limit(renderer->err, "levels of nesting", CK_MAX_DEPTH);
-    if (++renderer->steps > renderer->budget)
-        return ck_over_limit(renderer->err, "steps to expand the shared references of this pickle",
-                             renderer->budget);
+    if (ck_spend_steps(&renderer->steps_left, 1, renderer->err) < 0)
+        return -1;
     if (renderer->out->size > CK_MAX_OBJECT_JSON)
         return ck_over_limit(renderer->err, "bytes of JSON for an object", CK_MAX_OBJECT_JSON);
     return ck_buffer_check(renderer->out, renderer->err);
@@ -292,7 +292,8 @@ static int render(struct renderer *renderer, struct ck_value **slot, bool extra_
     if (check_limits(renderer) < 0)
         return -1;
     struct ck_value *value = *slot;
-    struct ck_text address = {(const char *)&slot, sizeof slot};
+    struct ck_mention mention = {renderer->entry, slot};
+    struct ck_text address = {(const char *)&mention, sizeof mention};
     const struct ck_tensor *tensor = renderer->listed ? ck_map_get(renderer->listed, address) : NULL;
     if (tensor) {
         add_tensor_head(renderer->out, &tensor->key, tensor->dtype, tensor->shape, tensor->ndim);
@@ -316,7 +317,7 @@ static int render(struct renderer *renderer, struct ck_value **slot, bool extra_
 int ck_render_json(struct ck_buffer *out, struct ck_document *document, struct ck_value **slot,
                    struct ck_rendering how, struct ck_error *err)
 {
-    struct renderer renderer = {out, document, how.listed, .budget = document->budget, .err = err};
+    struct renderer renderer = {out, document, how.listed, slot, document->budget, .err = err};
     int rc = render(&renderer, slot, how.extra_state);
     ck_buffer_puts(out, "\n");
     return rc < 0 ? -1 : ck_buffer_check(out, err);

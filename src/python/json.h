@@ -3,8 +3,13 @@
 
 #include "python/document.h"
 
+/* A place in the graph, as reached through one top-level entry. */
+struct ck_mention {
+    struct ck_value **entry, **slot;
+};
+
 struct ck_rendering {
-    const struct ck_map *listed; /* struct ck_tensor by the address of its slot; may be NULL */
+    const struct ck_map *listed; /* struct ck_tensor by the bytes of its ck_mention; may be NULL */
     bool extra_state;            /* the value is a Transformer Engine _extra_state */
 };
 

@@ -57,7 +57,25 @@ static int add_found(void *context, const struct ck_found *found, struct ck_erro
     return rc < 0 ? -1 : ck_buffer_check(&loading->listed, err);
 }
 
-int ck_load_checksums(struct ck_builder *builder, struct ck_document *document, struct ck_error *err)
+/* Such as a frozen TorchScript's constants, or tensors among the arguments of an unknown call. */
+static int warn_of_unreached(const struct ck_load *load, struct ck_error *err)
+{
+    const struct ck_document *document = load->document;
+    size_t count = 0;
+    for (size_t i = 0; document->zip && i < document->zip->count; i++) {
+        const struct ck_zip_entry *entry = &document->zip->entries[i];
+        const char *slash = strchr(entry->name.data, '/');
+        count += entry->size && !document->entries[i] &&
+                 (ck_after(slash, "/data/") || ck_after(slash, "/constants/"));
+    }
+    if (!count)
+        return 0;
+    return ck_builder_warn(load->builder, err,
+                           "%s: %zu of its storages belong to no key, and so are not among the tensors",
+                           load->shard->name, count);
+}
+
+static int add_checksums(struct ck_builder *builder, struct ck_document *document, struct ck_error *err)
 {
     for (size_t i = 0; document->zip && i < document->zip->count; i++) {
         if (!document->zip->entries[i].crc)
@@ -92,7 +110,9 @@ static int load_parts(struct loading *loading, struct ck_error *err)
         return -1;
     if (load->what != CK_LOAD_TENSORS && ck_add_entry_objects(load, &loading->listed, err) < 0)
         return -1;
-    return ck_load_checksums(load->builder, document, err);
+    if (load->what == CK_LOAD_ALL && !load->intercept && warn_of_unreached(load, err) < 0)
+        return -1;
+    return add_checksums(load->builder, document, err);
 }
 
 int ck_load_document(struct ck_load *load, struct ck_error *err)

@@ -26,5 +26,3 @@ int ck_load_document(struct ck_load *load, struct ck_error *err);
 /* Opens and surveys the document of a load, with its graph in `scratch`. */
 struct ck_document *ck_load_open(const struct ck_load *load, struct ck_arena *scratch, struct ck_arena *keep,
                                  struct ck_io *io, struct ck_error *err);
-/* Has verify check the CRCs of a document's zip. */
-int ck_load_checksums(struct ck_builder *builder, struct ck_document *document, struct ck_error *err);

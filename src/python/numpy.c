@@ -24,7 +24,7 @@ enum ck_dtype ck_numpy_dtype(const struct ck_document *document, const struct ck
     if (ck_is(code, CK_GLOBAL))
         return ck_dtype_named(ck_global_name(code, "ml_dtypes"));
     enum ck_dtype found = ck_dtype_from_numpy(ck_text_value(code).data);
-    return found == CK_UINT16 && document->paddle ? CK_BFLOAT16 : found; /* NumPy has no bfloat16 */
+    return document->paddle ? ck_dtype_in_paddle(found) : found;
 }
 
 /* Order K: the bytes are in C order, and axis i of the array is their axis axes[i]. */

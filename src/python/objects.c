@@ -28,7 +28,8 @@ static int note_slot(void *context, const struct ck_found *found, struct ck_erro
 {
     struct saved *saved = context;
     struct ck_tensor *tensor = saved->visits < saved->listed_count ? saved->listed[saved->visits++] : NULL;
-    struct ck_text address = {(const char *)&found->slot, sizeof found->slot};
+    struct ck_mention mention = {found->entry, found->slot};
+    struct ck_text address = {(const char *)&mention, sizeof mention};
     if (!tensor || !tensor->listed || ck_map_get(saved->by_slot, address))
         return 0;
     address.data = ck_allocated(ck_arena_copy(&saved->arena, address.data, address.size), err);

@@ -31,7 +31,7 @@ int ck_paddle_mark(struct ck_document *document, struct ck_error *err)
         if (ck_is(array = entry(entries, names->items[i]), CK_CALL))
             array->marks |= CK_MARK_TENSOR;
     for (size_t i = 0; splits && i < splits->count; i += 2) {
-        const struct ck_value *parts = ck_lookup(splits->items[i + 1], "slices");
+        const struct ck_value *parts = ck_lookup_field(splits->items[i + 1], "slices");
         for (size_t j = 0; j < ck_length(parts); j++) {
             if (!ck_is(array = entry(entries, parts->items[j]), CK_CALL) || (array->marks & CK_MARK_HIDDEN))
                 return ck_damaged(err, "%s: a part of a split array is missing", document->source->name);
@@ -76,13 +76,13 @@ int ck_paddle_add_split(struct ck_builder *builder, struct ck_document *document
         if (!name)
             return ck_damaged(err, "%s: a split array has no name", shard->name);
         const char *key = ck_allocated(ck_arena_printf(document->scratch, "%s%s", prefix, name), err);
-        if (!key || ck_shape_parse(ck_lookup(split, "OriginShape"), &shape, err) < 0)
+        if (!key || ck_shape_parse(ck_lookup_field(split, "OriginShape"), &shape, err) < 0)
             return -1;
         struct ck_tensor *tensor =
             ck_builder_add_tensor(builder, ck_text_of(key), CK_DTYPE_NONE, &shape, err);
         if (!tensor)
             return -1;
-        if (add_parts(builder, document, entries, ck_lookup(split, "slices"), shard, tensor, err) < 0 &&
+        if (add_parts(builder, document, entries, ck_lookup_field(split, "slices"), shard, tensor, err) < 0 &&
             ck_builder_blame(builder, tensor, err) < 0)
             return -1;
     }

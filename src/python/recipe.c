@@ -24,6 +24,7 @@ static const struct function {
     {"_rebuild_parameter", WRAPS, CK_UNKNOWN_TENSOR},
     {"_rebuild_parameter_with_state", WRAPS, CK_UNKNOWN_TENSOR},
     {"Parameter", WRAPS, CK_NO_TENSOR},
+    {"Variable", WRAPS, CK_NO_TENSOR},
     {"_rebuild_device_tensor_from_cpu_tensor", CONVERTS, CK_UNKNOWN_TENSOR},
     {"_rebuild_device_tensor_from_numpy", CONVERTS, CK_UNKNOWN_TENSOR},
     {"_rebuild_xla_tensor", CONVERTS, CK_UNKNOWN_TENSOR},
@@ -59,7 +60,7 @@ static struct ck_value *paddle_array(struct ck_document *document, const struct 
     if (ck_is_call(value, "builtins", "tuple"))
         array = array_of_pair(first);
     else if (ck_is_call(value, "builtins", "eval") && ck_is_text(first, "data"))
-        array = ck_lookup(ck_argument(value, 1), "data");
+        array = ck_lookup_field(ck_argument(value, 1), "data");
     else if (ck_is_call(value, "paddle", "_reconstruct_dense_tensor_data"))
         array = first;
     else if (document->paddle)
@@ -116,7 +117,8 @@ struct ck_recipe ck_recipe_of(struct ck_document *document, struct ck_value *val
             break;
         if (function->role == CONVERTS)
             recipe.dtype = ck_item(recipe.args, 1);
-        value = ck_item(recipe.args, 0);
+        /* Up to torch 0.3, a parameter had its tensor in its state. */
+        value = ck_item(ck_length(recipe.args) ? recipe.args : ck_state(value), 0);
     }
     return recipe;
 }

@@ -17,7 +17,7 @@ struct edge {
 struct walker {
     struct ck_document *document;
     int (*follow)(struct walker *walker, struct edge edge);
-    uint64_t steps;
+    uint64_t steps_left;
     int depth;
     struct ck_error *err;
 
@@ -28,6 +28,7 @@ struct walker {
     /* The walk. */
     struct ck_buffer path;
     size_t labels;
+    struct ck_value **entry;
     const struct ck_recipe *whole;
     ck_found_visitor *visit;
     void *context;
@@ -56,7 +57,8 @@ static int follow_dict(struct walker *walker, const struct ck_value *dict, enum 
         struct ck_recipe recipe = {.kind = CK_STRIDED};
         if (which == TENSORS_ONLY)
             recipe = ck_recipe_of(walker->document, *edge.slot);
-        if (ck_recipe_is_tensor(&recipe) && walker->follow(walker, edge) < 0)
+        if ((ck_recipe_is_tensor(&recipe) ? walker->follow(walker, edge)
+                                          : ck_spend_steps(&walker->steps_left, 1, walker->err)) < 0)
             return -1;
     }
     return 0;
@@ -95,7 +97,8 @@ static int follow_state(struct walker *walker, struct ck_value *state, enum entr
 static int follow_instance(struct walker *walker, const struct ck_value *value)
 {
     const struct ck_call *call = value->call;
-    bool is_module = ck_attribute(value, "_parameters") && ck_attribute(value, "_modules");
+    const struct ck_value *attributes = ck_state_dict(call->state, 0);
+    bool is_module = ck_lookup(attributes, "_parameters") && ck_lookup(attributes, "_modules");
     /* TorchScript's own classes, such as packed quantized weights, keep tensors in a plain tuple. */
     bool scripted = ck_global_name(call->callable, "__torch__");
     if (follow_dict(walker, call->dict, ALL) < 0 || follow_sequence(walker, call->list) < 0)
@@ -137,20 +140,11 @@ static int descend(struct walker *walker, struct ck_value *value, const struct c
     return rc;
 }
 
-static int spend(struct walker *walker, uint64_t steps)
-{
-    walker->steps += steps;
-    if (walker->steps <= walker->document->budget)
-        return 0;
-    return ck_over_limit(walker->err, "steps to expand the shared references of this pickle",
-                         walker->document->budget);
-}
-
 /* Marks what leads to an array, so that the walk can leave the rest alone, however tangled. */
 static int survey_edge(struct walker *walker, struct edge edge)
 {
     struct ck_value *value = *edge.slot;
-    if (spend(walker, 1) < 0)
+    if (ck_spend_steps(&walker->steps_left, 1, walker->err) < 0)
         return -1;
     if (value->kind < CK_TUPLE)
         return 0;
@@ -182,15 +176,15 @@ static int add_label(struct walker *walker, struct edge edge)
         ck_buffer_decimal(&walker->path, edge.position);
     if (walker->path.size > CK_MAX_KEY_BYTES)
         return ck_over_limit(walker->err, "bytes in a key", CK_MAX_KEY_BYTES);
-    return spend(walker, walker->path.size / BYTES_PER_STEP) < 0
-               ? -1
-               : ck_buffer_check(&walker->path, walker->err);
+    if (ck_spend_steps(&walker->steps_left, walker->path.size / BYTES_PER_STEP, walker->err) < 0)
+        return -1;
+    return ck_buffer_check(&walker->path, walker->err);
 }
 
 static int walk_edge(struct walker *walker, struct edge edge)
 {
     struct ck_value *value = *edge.slot;
-    if (spend(walker, 1) < 0)
+    if (ck_spend_steps(&walker->steps_left, 1, walker->err) < 0)
         return -1;
     if ((value->marks & (CK_MARK_FERTILE | CK_MARK_OPEN | CK_MARK_HIDDEN)) != CK_MARK_FERTILE)
         return 0;
@@ -201,7 +195,9 @@ static int walk_edge(struct walker *walker, struct edge edge)
         edge = (struct edge){edge.slot, .name = "tensor"};
     if (!edge.unlabelled && add_label(walker, edge) < 0)
         return -1;
-    struct ck_found found = {ck_text_in(&walker->path), edge.slot, &recipe, whole};
+    if (walker->depth == (ck_as_dict(walker->document->root) ? 1 : 0))
+        walker->entry = edge.slot;
+    struct ck_found found = {ck_text_in(&walker->path), edge.slot, walker->entry, &recipe, whole};
     if (is_tensor && walker->visit && walker->visit(walker->context, &found, walker->err) < 0)
         return -1;
 
@@ -216,7 +212,8 @@ static int walk_edge(struct walker *walker, struct edge edge)
 int ck_document_walk(struct ck_document *document, const char *prefix, ck_found_visitor *visit, void *context,
                      struct ck_error *err)
 {
-    struct walker walker = {document, walk_edge, .err = err, .visit = visit, .context = context};
+    struct walker walker = {document,   walk_edge,      document->budget,
+                            .err = err, .visit = visit, .context = context};
     ck_buffer_puts(&walker.path, prefix);
     int rc = walk_edge(&walker, (struct edge){&document->root, .unlabelled = true});
     ck_buffer_free(&walker.path);
@@ -228,7 +225,7 @@ int ck_document_survey(struct ck_document *document, struct ck_error *err)
     if (ck_paddle_mark(document, err) < 0)
         return -1;
     /* In a cycle, what a value leads to may only be known once its ancestors are done: then go again. */
-    struct walker walker = {document, survey_edge, .err = err};
+    struct walker walker = {document, survey_edge, document->budget, .err = err};
     do {
         walker.pass ^= CK_MARK_PASS;
         walker.changed = false;

@@ -5,7 +5,8 @@
 
 struct ck_found {
     struct ck_text key;
-    struct ck_value **slot; /* where the graph holds it */
+    struct ck_value **slot;  /* where the graph holds it */
+    struct ck_value **entry; /* where it holds the top-level entry that this path goes through */
     const struct ck_recipe *recipe;
     const struct ck_recipe *whole; /* the outermost tensor that it is a part of, or NULL */
 };

@@ -78,16 +78,20 @@ struct ck_member *ck_archive_add(struct ck_archive *archive, struct ck_text path
     }
     if (ck_buffer_check(&archive->path, err) < 0 || add_path(archive, &member, is_folder, err) < 0)
         return NULL;
-    member->source = NULL;
-    member->problem = NULL;
     return member;
 }
 
+void ck_archive_set(struct ck_member *file, struct ck_source *source, const char *problem)
+{
+    file->source = source;
+    file->problem = source ? NULL : problem;
+}
+
+/* GNU tar stores a file that is listed twice as a hard link to itself. */
 static void follow(struct ck_archive *archive, struct ck_member *member, struct ck_text target)
 {
     const struct ck_member *found = ck_map_get(&archive->by_path, target);
-    member->source = found ? found->source : NULL;
-    member->problem = member->source ? NULL : dangling;
+    ck_archive_set(member, found ? found->source : NULL, dangling);
 }
 
 int ck_archive_link(struct ck_archive *archive, struct ck_member *member, const char *target, bool symbolic,
@@ -100,7 +104,7 @@ int ck_archive_link(struct ck_archive *archive, struct ck_member *member, const 
     if (!path)
         return ck_no_memory(err);
     if (!ck_path_normalise(&archive->path, ck_text_of(path))) {
-        member->problem = escaping;
+        ck_archive_set(member, NULL, escaping);
         return 0;
     }
     if (ck_buffer_check(&archive->path, err) < 0)
@@ -115,7 +119,7 @@ int ck_archive_link(struct ck_archive *archive, struct ck_member *member, const 
         return ck_no_memory(err);
     *link = (struct ck_link){archive->links, member, normal};
     archive->links = link;
-    member->problem = dangling; /* until the end: its target may come later */
+    ck_archive_set(member, NULL, dangling); /* until the end: its target may come later */
     return 0;
 }
 

@@ -26,6 +26,8 @@ int ck_archive_begin(struct ck_archive *archive, struct ck_arena *arena, const s
 /* The member at a path, with the folders above it. A later file replaces an earlier one. */
 struct ck_member *ck_archive_add(struct ck_archive *archive, struct ck_text path, bool is_folder,
                                  struct ck_error *err);
+/* Gives a file its bytes or, if there are none, its problem. */
+void ck_archive_set(struct ck_member *file, struct ck_source *source, const char *problem);
 /* Makes a member stand for another of the archive. */
 int ck_archive_link(struct ck_archive *archive, struct ck_member *member, const char *target, bool symbolic,
                     struct ck_error *err);

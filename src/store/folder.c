@@ -71,6 +71,14 @@ static void narrow_by_link_target(struct ck_access *access, const char *link)
         access->mode &= S_IRUSR;
 }
 
+/* For a subfolder that is first listed late, when its old state can no longer be seen. */
+static bool changed_since(const struct stat *status, struct timespec time)
+{
+    struct timespec changed = status->st_ctim;
+    return time.tv_sec && (changed.tv_sec > time.tv_sec ||
+                           (changed.tv_sec == time.tv_sec && changed.tv_nsec > time.tv_nsec));
+}
+
 static int add_entry(struct ck_member *parent, DIR *stream, const struct dirent *entry, struct ck_error *err)
 {
     struct ck_folder *folder = parent->on_disk;
@@ -91,6 +99,10 @@ static int add_entry(struct ck_member *parent, DIR *stream, const struct dirent 
             return ck_fail_errno(err, "%s", child->path);
         child->problem =
             errno == EACCES ? "permission denied" : "missing: a symbolic link that leads nowhere";
+        return 0;
+    }
+    if (S_ISREG(status.st_mode) && parent->parent && changed_since(&status, folder->io->opened_at)) {
+        child->problem = "changed since the checkpoint was opened";
         return 0;
     }
     if (folder->shared && (entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN))

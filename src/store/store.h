@@ -34,7 +34,7 @@ struct ck_member *ck_store_open(struct ck_io *io, const char *path, const char *
                                 const struct ck_store_options *options, struct ck_error *err);
 
 /* Lists a folder on first use. Any thread may call these. */
-int ck_member_list(struct ck_member *folder, struct ck_error *err);
+int ck_member_list(struct ck_member *member, struct ck_error *err);
 /* A child of a listed folder, or NULL. */
 struct ck_member *ck_member_child(const struct ck_member *folder, const char *name);
 /* Follows a path that a checkpoint names. *found is NULL if nothing is there. A path that is absolute or

@@ -1,6 +1,7 @@
 /* libarchive lists the members; their bytes are then read in place. */
 #include <archive.h>
 #include <archive_entry.h>
+#include <locale.h>
 
 #include "base/limits.h"
 #include "base/number.h"
@@ -14,6 +15,7 @@ struct listing {
     struct archive *reader;
     struct ck_source *source;
     uint64_t position;
+    uint64_t sparse_end; /* of the last sparse member's runs */
     const char *last_name;
     bool read_failed; /* then *err is set */
     struct ck_error *err;
@@ -87,8 +89,11 @@ static int place_sparse(struct listing *listing, struct ck_member *member, struc
         offset += runs[i].length;
         end = runs[i].offset + runs[i].length;
     }
-    member->source =
-        ck_source_sparse(listing->archive.arena, listing->source, member->path, size, runs, count, err);
+    listing->sparse_end = offset;
+    ck_archive_set(
+        member,
+        ck_source_sparse(listing->archive.arena, listing->source, member->path, size, runs, count, err),
+        NULL);
     return member->source ? 0 : -1;
 }
 
@@ -102,8 +107,9 @@ static int place_file(struct listing *listing, struct ck_member *member, struct 
         return place_sparse(listing, member, entry, offset, (size_t)runs, err);
     if (check_stored(listing, member, offset, size, err) < 0)
         return -1;
-    member->source =
-        ck_source_window(listing->archive.arena, listing->source, member->path, offset, size, err);
+    ck_archive_set(member,
+                   ck_source_window(listing->archive.arena, listing->source, member->path, offset, size, err),
+                   NULL);
     return member->source ? 0 : -1;
 }
 
@@ -127,7 +133,7 @@ static int add_member(struct listing *listing, struct archive_entry *entry, stru
                                err);
     if (type == AE_IFREG)
         return place_file(listing, member, entry, err);
-    member->problem = "not a regular file";
+    ck_archive_set(member, NULL, "not a regular file");
     return 0;
 }
 
@@ -164,6 +170,8 @@ static int list_members(struct listing *listing, struct ck_error *err)
     for (;;) {
         struct archive_entry *entry;
         int status = archive_read_next_header(reader, &entry);
+        if ((uint64_t)archive_read_header_position(reader) < listing->sparse_end && status != ARCHIVE_FATAL)
+            return ck_damaged(err, "%s: its sparse map is longer than its data", listing->last_name);
         if (status == ARCHIVE_EOF && !listing->read_failed)
             return check_end(listing, err);
         /* A name outside ASCII draws a warning and has the right bytes. Any other means a header that was
@@ -182,8 +190,13 @@ struct ck_member *ck_tar_open(struct ck_io *io, struct ck_source *source, const 
     struct listing listing = {
         .reader = archive_read_new(), .source = source, .last_name = "its start", .err = err};
     int rc = ck_archive_begin(&listing.archive, io->arena, file, err);
+    /* In a UTF-8 locale libarchive normalises names, so that two could become one. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), callers = uselocale(plain);
     if (rc == 0)
-        rc = listing.reader ? list_members(&listing, err) : ck_no_memory(err);
+        rc = listing.reader && plain ? list_members(&listing, err) : ck_no_memory(err);
+    uselocale(callers);
+    if (plain)
+        freelocale(plain);
     archive_read_free(listing.reader);
     return ck_archive_end(&listing.archive, rc);
 }

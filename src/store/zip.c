@@ -8,8 +8,15 @@
 #include "io/deflate.h"
 #include "io/input.h"
 
-enum { LOCAL_SIZE = 30, CENTRAL_SIZE = 46, END_SIZE = 22, LOCATOR_SIZE = 20, END64_SIZE = 56 };
-enum { STORED = 0, DEFLATED = 8, ENCRYPTED = 1, ZIP64_FIELD = 1 };
+enum {
+    LOCAL_SIZE = 30,
+    DESCRIPTOR_SIZE = 16,
+    CENTRAL_SIZE = 46,
+    END_SIZE = 22,
+    LOCATOR_SIZE = 20,
+    END64_SIZE = 56
+};
+enum { STORED = 0, DEFLATED = 8, ENCRYPTED = 1, HAS_DESCRIPTOR = 8, ZIP64_FIELD = 1 };
 enum { LONGEST_FIELD = 65535, USUAL_TAIL = 1024 };
 
 struct directory {
@@ -143,6 +150,9 @@ static int read_directory(struct ck_arena *arena, struct ck_zip *zip, struct ck_
         if (read_entry(arena, &input, entry, err) < 0 ||
             ck_map_put(zip->by_name, entry->name, entry, err) < 0)
             return -1;
+        entry->next_offset = directory.offset;
+        if (zip->count)
+            entry[-1].next_offset = entry->header_offset;
     }
     if (ck_input_tell(&input) != directory.offset + directory.size)
         return fail_damaged(zip->source, "its central directory has the wrong length", err);
@@ -168,12 +178,26 @@ const struct ck_zip_entry *ck_zip_find(const struct ck_zip *zip, struct ck_text 
 struct stored {
     struct ck_source source;
     struct ck_source *zip;
-    uint64_t header_offset;
+    uint64_t header_offset, usual_end;
     atomic_uint_least64_t data_offset; /* 0 until found */
     uint32_t name_crc;
     uint16_t name_size;
     const char *problem;
 };
+
+/* Nothing guards the lengths in a local header, and a wrong one would shift the data. So unless the data ends
+ * where the directory suggests, see that a record follows it. */
+static int check_end(const struct stored *stored, uint64_t end, struct ck_error *err)
+{
+    uint8_t next[4];
+    if (end == stored->usual_end || !stored->source.size)
+        return 0;
+    if (ck_source_read(stored->zip, next, sizeof next, end, err) < 0)
+        return -1;
+    if (memcmp(next, "PK\7\10", 4) == 0 || memcmp(next, "PK\3\4", 4) == 0 || memcmp(next, "PK\1\2", 4) == 0)
+        return 0;
+    return fail_damaged(&stored->source, "its data does not end where the next record starts", err);
+}
 
 static int find_data(struct stored *stored, struct ck_error *err)
 {
@@ -191,7 +215,8 @@ static int find_data(struct stored *stored, struct ck_error *err)
         (whole_name && ck_crc32(0, header + LOCAL_SIZE, stored->name_size) != stored->name_crc))
         return fail_damaged(&stored->source, "its local header does not match the directory", err);
     uint64_t offset = stored->header_offset + LOCAL_SIZE + stored->name_size + ck_load_le(header + 28, 2);
-    if (ck_source_check_range(stored->zip, offset, stored->source.size, err) < 0)
+    if (ck_source_check_range(stored->zip, offset, stored->source.size, err) < 0 ||
+        check_end(stored, offset + stored->source.size, err) < 0)
         return -1;
     stored->data_offset = offset;
     return 0;
@@ -238,12 +263,14 @@ struct ck_source *ck_zip_source(struct ck_arena *arena, const struct ck_zip *zip
         .read = stored_read, .prepare = stored_prepare, .unwrap = stored_unwrap};
     const char *name = ck_arena_printf(arena, "%s: %s", zip->source->name, entry->name.data);
     bool deflated = entry->method == DEFLATED;
-    struct ck_source base = {&ops, name, deflated ? entry->stored_size : entry->size};
+    struct ck_source base = {&ops, name, .size = deflated ? entry->stored_size : entry->size};
     struct stored *stored = ck_source_new(arena, sizeof *stored, base, err);
     if (!stored)
         return NULL;
     stored->zip = zip->source;
     stored->header_offset = entry->header_offset;
+    if (entry->next_offset < UINT32_MAX) /* past that, a descriptor is longer */
+        stored->usual_end = entry->next_offset - (entry->flags & HAS_DESCRIPTOR ? DESCRIPTOR_SIZE : 0);
     stored->name_crc = ck_crc32(0, entry->name.data, entry->name.size);
     stored->name_size = (uint16_t)entry->name.size;
     stored->problem = why_unreadable(entry);

@@ -8,7 +8,8 @@
 struct ck_zip_entry {
     struct ck_text name;
     uint64_t header_offset, stored_size, size;
-    uint32_t crc; /* 0 if it was not recorded */
+    uint64_t next_offset; /* of what follows it, if entries lie in the order of the directory */
+    uint32_t crc;         /* 0 if it was not recorded */
     uint16_t method, flags;
 };
 

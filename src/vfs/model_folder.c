@@ -72,7 +72,13 @@ static struct ck_member *open_assets(struct ck_checkpoint *checkpoint, struct ck
 
 int ck_model_folders_init(struct ck_tree *tree, struct ck_tree_options options, struct ck_error *err)
 {
-    tree->assets = options.assets ? open_assets(tree->checkpoint, options, err) : tree->checkpoint->top;
+    struct ck_checkpoint *checkpoint = tree->checkpoint;
+    /* Where the weights lie further down, as in the hub cache, their config may be with them. */
+    bool inner =
+        !ck_member_child(checkpoint->files, "config.json") && ck_member_child(checkpoint->top, "config.json");
+    tree->assets = options.assets ? open_assets(checkpoint, options, err)
+                   : inner        ? checkpoint->top
+                                  : checkpoint->files;
     if (!tree->assets || ck_member_list(tree->assets, err) < 0)
         return -1;
     for (unsigned cast = 0; cast < CK_CAST_COUNT; cast++)

@@ -116,7 +116,9 @@ int ck_tree_stat(struct ck_tree *tree, ck_node node, struct ck_attributes *attri
     attributes->size = rc == 0 ? ck_vfile_size(&file) : 0;
     ck_vfile_clear(&file);
     /* The kernel keeps a size, so 0 is safe only if the file will never open. */
-    return rc < 0 && (ck_error_is_lasting(err) || err->code == CK_OVER_LIMIT) ? 0 : rc;
+    bool never =
+        rc < 0 && (err->code == CK_DAMAGED || err->code == CK_UNSUPPORTED || err->code == CK_OVER_LIMIT);
+    return never ? 0 : rc;
 }
 
 struct ck_vfile *ck_tree_open(struct ck_tree *tree, ck_node node, struct ck_error *err)

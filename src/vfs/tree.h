@@ -44,7 +44,7 @@ void ck_tree_free(struct ck_tree *tree);
 
 /* An absent name is ENOENT. Each result needs one ck_tree_forget, which frees a slice; a slice is a new node
  * each time. An open file does not need its node. */
-int ck_tree_lookup(struct ck_tree *tree, ck_node folder, const char *name, ck_node *node,
+int ck_tree_lookup(struct ck_tree *tree, ck_node parent, const char *name, ck_node *node,
                    struct ck_error *err);
 /* The same for a path such as "as/float32/tensors/w@3". "", "." and "/" are the root. */
 int ck_tree_resolve(struct ck_tree *tree, const char *path, ck_node *node, struct ck_error *err);
@@ -54,7 +54,7 @@ void ck_tree_forget(struct ck_tree *tree, ck_node node);
 int ck_tree_stat(struct ck_tree *tree, ck_node node, struct ck_attributes *attributes, struct ck_error *err);
 /* Visits a folder's entries in natural order, from `position` (0 at first); "." and ".." are not among them.
  * Positions are below 2^62. */
-int ck_tree_list(struct ck_tree *tree, ck_node folder, uint64_t position, ck_entry_visitor *visit,
+int ck_tree_list(struct ck_tree *tree, ck_node node, uint64_t position, ck_entry_visitor *visit,
                  void *context, struct ck_error *err);
 /* Fails with EISDIR on a folder. */
 struct ck_vfile *ck_tree_open(struct ck_tree *tree, ck_node node, struct ck_error *err);
