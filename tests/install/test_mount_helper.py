@@ -57,7 +57,7 @@ def test_a_daemon_without_privileges_is_handed_a_descriptor(machine):
 @pytest.mark.parametrize("user", ["root", "nobody"])
 def test_auto_unmount(user, machine):
     assert DIGEST in machine.run(f"ckptfs model.nemo mnt -o auto_unmount && {CHECK}", user)
-    machine.run("kill -KILL $(pgrep -nx ckptfs)")
+    machine.run("kill -KILL $(pidof -s ckptfs)")  # the newest: the daemon, not its watcher
     wait_until(lambda: machine.mounts() == [])
 
 
