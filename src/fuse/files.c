@@ -10,6 +10,7 @@
 
 struct ck_handle {
     struct ck_vfile *file;
+    atomic_uint users; /* the kernel, and each read: a release can overtake the read that it follows */
     atomic_bool has_failed;
     LIST_ENTRY(ck_handle) link;
 };
@@ -26,14 +27,17 @@ static struct ck_handle *open_handle(struct ck_server *server, ck_node node, str
         free(handle);
         return NULL;
     }
+    handle->users = 1;
     pthread_mutex_lock(&server->lock);
     LIST_INSERT_HEAD(&server->handles, handle, link);
     pthread_mutex_unlock(&server->lock);
     return handle;
 }
 
-static void free_handle(struct ck_handle *handle)
+static void drop_handle(struct ck_handle *handle)
 {
+    if (--handle->users)
+        return;
     ck_vfile_close(handle->file);
     free(handle);
 }
@@ -43,7 +47,7 @@ static void close_handle(struct ck_server *server, struct ck_handle *handle)
     pthread_mutex_lock(&server->lock);
     LIST_REMOVE(handle, link);
     pthread_mutex_unlock(&server->lock);
-    free_handle(handle);
+    drop_handle(handle);
 }
 
 static struct ck_handle *handle_of(const struct fuse_file_info *info)
@@ -113,12 +117,14 @@ static void reply_copied(fuse_req_t request, struct ck_handle *handle, size_t le
 void ck_on_read(fuse_req_t request, fuse_ino_t node, size_t size, off_t offset, struct fuse_file_info *info)
 {
     struct ck_handle *handle = handle_of(info);
+    handle->users++;
     uint64_t end = ck_vfile_size(handle->file), start = ck_min((uint64_t)offset, end);
     size_t length = ck_min(size, end - start);
     if (!length)
         fuse_reply_buf(request, NULL, 0);
     else if (!reply_spliced(request, node, handle->file, length, start))
         reply_copied(request, handle, length, start);
+    drop_handle(handle);
 }
 
 void ck_on_release(fuse_req_t request, fuse_ino_t node, struct fuse_file_info *info)
@@ -132,6 +138,6 @@ void ck_close_handles(struct ck_server *server)
 {
     for (struct ck_handle *handle = LIST_FIRST(&server->handles), *next; handle; handle = next) {
         next = LIST_NEXT(handle, link);
-        free_handle(handle);
+        drop_handle(handle);
     }
 }
