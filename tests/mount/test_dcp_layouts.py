@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 from support import (
+    Case,
     Chunk,
     Sharded,
     Tensor,
@@ -13,6 +14,7 @@ from support import (
     cat,
     cat_json,
     refusal,
+    run,
     shard,
     tensors_of,
     why_unreadable,
@@ -104,6 +106,18 @@ def test_a_lost_rank_shows_as_a_gap(rank, per_rank):
     assert "rows" in why_unreadable(source, "rows")
 
 
+@pytest.mark.parametrize("rank, lost", [(1, "__1*"), (1, "__1.metadata"), (2, "__2.metadata")])
+def test_a_lost_rank_that_leaves_no_gap_is_a_problem(rank, lost, tmp_path):
+    for stage in range(3):
+        whole = Sharded("int16", (5, 5), [Chunk((0, 0), WEIGHT, f"__{stage}_0.distcp")])
+        (write_dcp(tmp_path, {f"stage{stage}": whole}) / ".metadata").rename(tmp_path / f"__{stage}.metadata")
+    for file in tmp_path.glob(lost):
+        file.unlink()
+    assert tensors_of(tmp_path) == {f"stage{stage}": WEIGHT for stage in range(3) if stage != rank}
+    assert [problem["key"] for problem in cat_json(tmp_path, "metadata.json")["problems"]] == [f"__{rank}.metadata"]
+    run("cat", tmp_path, "safetensors/model.safetensors", status=2)
+
+
 def test_the_collective_metadata_comes_first(per_rank):
     source, _ = per_rank
     write_dcp(source, {"new": WEIGHT})
@@ -130,6 +144,20 @@ def test_hugging_face_pieces_are_placed_by_their_offsets(tmp_path):
 
 def test_a_lost_hugging_face_piece(tmp_path):
     assert "w" in why_unreadable(write_hugging_face_pieces(tmp_path / "ckpt", shard(WEIGHT, 3).chunks[1:]), "w")
+
+
+def test_a_part_that_no_rank_has_is_a_problem(tmp_path):
+    source = Case("dcp-hf-sharded-writer").copy(tmp_path)
+    for file in source.glob("*-00002-of-00002.safetensors"):
+        file.unlink()
+    [problem] = cat_json(source, "metadata.json")["problems"]
+    assert "00002-of-00002" in problem["key"]
+
+
+def test_a_part_that_the_last_rank_lacks_is_warned_of(tmp_path):
+    source, name = Case("dcp-hf-sharded-writer").copy(tmp_path), "shard-00003-model-00002-of-00002.safetensors"
+    (source / name).unlink()
+    assert name in run("ls", source).stderr
 
 
 def test_a_consolidated_model_comes_before_its_pieces(tmp_path):

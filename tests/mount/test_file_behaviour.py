@@ -5,10 +5,11 @@ import mmap
 import os
 import random
 import stat
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import Tensor, gzip_file, members_of, shard, write_dcp, write_safetensors, write_tar
+from support import Tensor, gzip_file, members_of, shard, write_dcp, write_file, write_safetensors, write_tar
 
 WEIGHT = Tensor.random("int16", (1001, 777))  # several kernel requests long, and no multiple of a page
 MTIME_NS = 1_600_000_000_123_456_789
@@ -88,6 +89,16 @@ def test_nothing_can_be_changed(sources, mount):
         (os.setxattr, file, "user.note", b""),
     ]
     assert [errno_of(*attempt) for attempt in attempts] == [errno.EROFS] * len(attempts)
+
+
+def test_a_file_changed_before_its_folder_is_listed_does_not_give_the_new_bytes(mount, tmp_path):
+    write_safetensors(tmp_path / "model.safetensors", {"w": WEIGHT})
+    changed, _ = (write_file(tmp_path / "context" / name, b"old") for name in ("changed", "kept"))
+    tree = mount(tmp_path)
+    time.sleep(0.02)  # file times come from a clock that lags by up to a tick
+    changed.write_bytes(b"new")
+    assert errno_of(tree.read, "files/context/changed") == errno.EIO
+    assert tree.read("files/context/kept") == b"old"
 
 
 def test_wrong_paths(sources, mount):

@@ -1,9 +1,12 @@
 """Gzipped archives, and the seek index that is cached for them."""
 
 import gzip
+import hashlib
 import os
 import random
 import shutil
+import struct
+import zlib
 
 import pytest
 from support import (
@@ -88,6 +91,42 @@ def test_random_access_through_a_mount_with_a_saved_index(source, index, mount):
     with open(mount(source, "direct_io") / "tensors/w") as file:
         for at in rng.sample(range(len(WEIGHT.data)), 30):
             assert os.pread(file.fileno(), 1000, at) == WEIGHT.data[at : at + 1000]
+
+
+def deflate_with_points(data, spacing):
+    """A gzip but for its trailer, and (decoded position, next whole byte, bits before it, window) for each point."""
+    empty_blocks = b"\2\0\0\0\xff\xff"  # a fixed one of 10 bits, so that the stored one after it starts within a byte
+    compressor, stream = zlib.compressobj(1, wbits=-15), gzip.compress(b"")[:10]
+    points = [(0, len(stream), 0, b"")]
+    for end in range(spacing, len(data), spacing):
+        stream += compressor.compress(data[end - spacing : end]) + compressor.flush(zlib.Z_SYNC_FLUSH)
+        points.append((end, len(stream) + 2, 6, data[end - 32768 : end]))
+        stream += empty_blocks
+    return stream + compressor.compress(data[end:]) + compressor.flush(), points
+
+
+def version_1_index(source, size, points):
+    """As docs/formats.md lays it out."""
+    status = source.stat()
+    times = *divmod(status.st_mtime_ns, 10**9), *divmod(status.st_ctime_ns, 10**9)
+    fields = struct.pack("<9Q", status.st_dev, status.st_ino, status.st_size, *times, size, len(points))
+    table = b"".join(struct.pack("<3Q2I", *place, len(window), zlib.crc32(window)) for *place, window in points)
+    start = b"ckptfsgz" + struct.pack("<I", 1)
+    crc = zlib.crc32(start + bytes(4) + fields + table)
+    return b"".join([start, struct.pack("<I", crc), fields, *(window for *_, window in points), table])
+
+
+def test_an_index_of_version_1_is_used_as_it_is(cache_home, tmp_path):
+    data = tar_of(WEIGHT)
+    stream, points = deflate_with_points(data, 3 * ROW)
+    wrong_crc = struct.pack("<2I", zlib.crc32(data) ^ 1, len(data))  # so that no rebuild, even in memory, can pass
+    source = write_file(tmp_path / "model.nemo", [stream, wrong_crc]).resolve()
+    assert "CRC" in refusal(source)
+    written = version_1_index(source, len(data), points)
+    index = write_file(cache_home / f"ckptfs/{hashlib.sha256(bytes(source)).hexdigest()[:32]}.gzindex", written)
+    index.chmod(0o600)
+    assert_reads(source)
+    assert files_in(cache_home) == [index] and index.read_bytes() == written
 
 
 DAMAGE = {

@@ -100,6 +100,14 @@ def test_rank_folders_stay_apart_with_a_warning(folders, file, tmp_path):
     assert "rank" in run("ls", tmp_path / "ckpt").stderr.replace(str(tmp_path), "")
 
 
+def test_a_gap_among_rank_folders_is_warned_of(tmp_path):
+    for rank in 0, 2:
+        write_torch(tmp_path / f"mp_rank_0{rank}/model_weights.ckpt", {"w": A})
+    assert "missing" in run("ls", tmp_path).stderr
+    write_torch(tmp_path / "mp_rank_01/model_weights.ckpt", {"w": A})
+    assert "missing" not in run("ls", tmp_path).stderr
+
+
 def test_nemo2_leaves_out_what_is_not_the_model(tmp_path):
     write_torch_dist(tmp_path / "ckpt/weights", {"module.w": A})
     write_torch_dist(tmp_path / "ckpt/weights/modelopt_state", {"quantizer": B})

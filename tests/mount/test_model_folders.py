@@ -1,19 +1,26 @@
 """safetensors files, and which files of a Hugging Face folder count."""
 
+import io
 import json
 import struct
+import zipfile
 from pathlib import Path
 
 import pytest
 from support import (
     Tensor,
     bytes_of,
+    cat,
     cat_json,
+    dumps,
+    read_safetensors,
     refusal,
     run,
     safetensors_content,
     tensors_of,
+    torch_content,
     why_unreadable,
+    write_dcp,
     write_file,
     write_safetensors,
     write_torch,
@@ -52,6 +59,10 @@ def test_headers_that_the_reference_accepts(header, tmp_path):
     assert tensors_of(write_header(tmp_path / "model", header, A.data + B.data)) == {"a": A, "b": B}
 
 
+def test_a_key_with_a_bad_escape_is_refused(tmp_path):
+    assert "JSON" in refusal(write_header(tmp_path / "model", f'{{"a\\uZZZZb": {ENTRY % (0, 12)}}}', A.data))
+
+
 def test_six_bit_floats_are_listed_but_unreadable(tmp_path):
     header = f'{{"a": {ENTRY % (0, 12)}, "six": {{"dtype": "F6_E2M3", "shape": [4], "data_offsets": [12, 15]}}}}'
     source = write_header(tmp_path / "model", header, A.data + b"six")
@@ -87,6 +98,34 @@ def test_other_names_of_a_model(name, tmp_path):
     assert tensors_of(write_weights(tmp_path / "model" / name, {"w": A}).parent) == {"w": A}
 
 
+def test_the_config_may_name_the_weights(tmp_path):
+    write_safetensors(tmp_path / "model.safetensors", {"w": B})
+    write_safetensors(tmp_path / "tuned.safetensors", {"w": A})
+    write_file(tmp_path / "config.json", b'{"transformers_weights": "tuned.safetensors"}')
+    assert tensors_of(tmp_path) == {"w": A}
+
+
+def test_a_set_may_count_from_zero(tmp_path):
+    for number, (key, tensor) in enumerate(zip("abc", (A, B, C))):
+        write_safetensors(tmp_path / f"model-0000{number}-of-00002.safetensors", {key: tensor})
+    assert tensors_of(tmp_path) == {"a": A, "b": B, "c": C}
+
+
+def test_weights_beside_a_set_of_another_name_are_named(tmp_path):
+    write_safetensors(tmp_path / "dit-00001-of-00002.safetensors", {"a": A})
+    write_safetensors(tmp_path / "dit-00002-of-00002.safetensors", {"b": B})
+    write_safetensors(tmp_path / "vae.safetensors", {"c": C})
+    assert tensors_of(tmp_path) == {"a": A, "b": B}
+    assert "vae.safetensors" in run("ls", tmp_path).stderr
+
+
+def test_a_zipped_folder_may_have_a_data_pkl_of_its_own(tmp_path):
+    with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
+        archive.writestr("model/model.safetensors", bytes_of(safetensors_content({"w": A})))
+        archive.writestr("model/data.pkl", dumps({"step": 1}))
+    assert tensors_of(tmp_path / "model.zip") == {"w": A}
+
+
 def test_a_sharded_variant(tmp_path):
     shards = {key: f"model.fp16-0000{number}-of-00002.safetensors" for number, key in enumerate("ab", 1)}
     write_safetensors(tmp_path / "model" / shards["a"], {"a": A})
@@ -115,6 +154,37 @@ def test_loose_files_with_one_stem_lose_no_tensor(tmp_path):
     write_torch(tmp_path / "model/net.pt", {"w": A})
     write_safetensors(tmp_path / "model/net.safetensors", {"w": B})
     assert tensors_of(tmp_path / "model") == {"net.w": A, "net.w~2": B}
+
+
+@pytest.mark.parametrize("name", ["b.pth.tar", "b"])
+def test_a_cut_loose_file_is_a_problem_whatever_its_name(name, tmp_path):
+    write_torch(tmp_path / "a.pt", {"w": A})
+    write_file(tmp_path / name, bytes_of(torch_content({"w": B}))[:-100])
+    assert tensors_of(tmp_path) == {"a.w": A}
+    [problem] = cat_json(tmp_path, "metadata.json")["problems"]
+    assert f"{name}:" in problem["message"]
+
+
+@pytest.mark.parametrize(
+    "marker, name", [("config.json", "optimizer.pt"), ("model_config.yaml", "timestamps_asr_model_weights.ckpt")]
+)
+def test_a_side_file_does_not_stand_in_for_a_lost_model(marker, name, tmp_path):
+    write_file(tmp_path / marker, b"{}")
+    write_torch(tmp_path / name, {"w": A})
+    assert str(tmp_path) in refusal(tmp_path)
+
+
+def test_a_side_file_does_not_hide_the_model_in_a_subfolder(tmp_path):
+    write_dcp(tmp_path / "pytorch_model_fsdp_0", {"w": A})
+    write_torch(tmp_path / "rng_state_0.pth", {"cpu": B})
+    assert tensors_of(tmp_path) == {"w": A}
+
+
+def test_a_checkpoint_below_a_loose_file_is_named(tmp_path):
+    write_dcp(tmp_path / "sharded", {"w": A})
+    write_torch(tmp_path / "ema.pt", {"w": B})
+    assert tensors_of(tmp_path) == {"w": B}
+    assert "sharded" in run("ls", tmp_path).stderr
 
 
 @pytest.fixture
@@ -152,6 +222,14 @@ def test_a_key_that_its_shard_lacks_is_a_problem(sharded):
     write_index(source / "model.safetensors.index.json", {**names, "ghost": names["a"]})
     assert tensors_of(source) == {"a": A, "b": B, "c": C}
     assert [problem["key"] for problem in cat_json(source, "metadata.json")["problems"]] == ["ghost"]
+
+
+def test_an_index_may_name_an_entry_that_is_no_tensor(tmp_path):
+    saved = {"w": A, "fc._extra_state": io.BytesIO(b"state")}
+    write_torch(tmp_path / "part.bin", saved)
+    write_index(tmp_path / "pytorch_model.bin.index.json", dict.fromkeys(saved, "part.bin"))
+    assert cat_json(tmp_path, "metadata.json")["problems"] == []
+    assert read_safetensors(cat(tmp_path, "safetensors/model.safetensors"))[0] == {"w": A}
 
 
 def test_the_index_says_which_copy_of_a_key_counts(sharded):

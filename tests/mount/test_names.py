@@ -2,11 +2,13 @@
 
 import collections
 import hashlib
+import pathlib
 import random
 import re
 
+import numpy as np
 import pytest
-from support import Tensor, cat_json, tensors_of, write_safetensors, write_torch
+from support import Call, Tensor, cat_json, tensors_of, write_safetensors, write_torch
 
 NAMES = {
     "plain.weight": "plain.weight",
@@ -90,6 +92,15 @@ def test_nested_containers_join_with_dots(tmp_path):
     saved = {"list": [3, a, (b,)], "ordered": collections.OrderedDict({None: c, 2.5: a, (1, "b"): b})}
     expected = {"list.1": a, "list.2.0": b, "ordered.None": c, "ordered.2.5": a, "ordered.(1, 'b')": b}
     assert tensors_of(write_torch(tmp_path / "keys", saved)) == expected
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_scalars_paths_and_devices_are_spelled_as_by_str(protocol, tmp_path):
+    keys = [np.int64(-3), np.uint8(200), np.bool_(True), np.float32(0.1), np.float64(2.5), np.str_("é权")]
+    saved = numbered([*keys, pathlib.PosixPath("/a/b")])
+    expected = {str(key): tensor for key, tensor in saved.items()}
+    saved[Call("torch.device", "cuda", 0)] = expected["cuda:0"] = saved[-3]
+    assert tensors_of(write_torch(tmp_path / "keys", saved, protocol)) == expected
 
 
 def test_listings_are_in_natural_order(mount, tmp_path):

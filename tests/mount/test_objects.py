@@ -137,6 +137,16 @@ def test_a_listed_tensor_is_a_reference(tmp_path):
     }
 
 
+def test_a_reference_in_a_shared_container_gives_the_key_of_its_own_entry(tmp_path):
+    source = write_torch(tmp_path / "a.pt", dict.fromkeys("ab", {"w": WEIGHT, "n": 1}))
+    for name in "ab":
+        assert cat_json(source, f"objects/{name}.json")["w"] == {"$tensor": {"key": f"{name}.w", **LISTED}}
+
+
+def test_numpy_scalars_as_keys(tmp_path):
+    assert shown({np.int64(1): "cat", np.str_("dog"): 2}, tmp_path) == {"1": "cat", "dog": 2}
+
+
 def test_a_reference_gives_the_key_after_a_clash(tmp_path):
     source = write_torch(tmp_path / "a.pt", {"x.w": WEIGHT, "x": {"w": Tensor.random("float32", (2, 3), 1), "n": 1}})
     assert cat_json(source, "objects/x.json")["w"] == {"$tensor": {"key": "x.w~2", **LISTED}}

@@ -142,6 +142,14 @@ def test_assets_come_from_the_top_of_the_source(packed, tmp_path):
     assert files.pop("model.safetensors") and files == ASSETS
 
 
+@pytest.mark.parametrize("folders", [["."], ["dcp"], [".", "dcp"]], ids=str)
+def test_assets_lie_above_the_weights_unless_only_these_have_a_config(folders, tmp_path):
+    source = write_dcp(tmp_path / "ckpt/dcp", LAYERS).parent
+    for folder in folders:
+        write_file(source / folder / "config.json", folder.encode())
+    assert cat(source, "safetensors/config.json") == folders[0].encode()
+
+
 def test_assets_from_another_folder(mount, tmp_path):
     assets = tmp_path / "assets,v1"
     for name, data in {**ASSETS, INDEX: b"{}", "model.safetensors": b"old", "pytorch_model.bin": b"old"}.items():
@@ -170,3 +178,11 @@ def test_a_selected_problem_closes_every_weight_file(name, mount):
     expected = Case(name).expected
     rest = mount(fixture_source(name), *(f"exclude={key}" for key in expected["unreadable"]))
     assert set(expected["tensors"]) >= set(read_safetensors(rest.read(MODEL))[0]) > set()
+
+
+def test_a_lost_file_matters_only_if_the_prefix_could_select_its_keys(tmp_path):
+    write_file(tmp_path / "model_index.json", b"{}")
+    write_safetensors(tmp_path / "unet/diffusion_pytorch_model.safetensors", LAYERS)
+    write_file(tmp_path / "vae/diffusion_pytorch_model.safetensors", b"")
+    assert read_safetensors(cat(tmp_path, MODEL, "--prefix", "unet."))[0] == LAYERS
+    assert "vae" in run("cat", tmp_path, MODEL, status=2).stderr

@@ -6,7 +6,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from support import Tensor, fixture_source, refusal, run, write_dcp, write_file, write_zarr
+from support import Tensor, fixture_source, refusal, run, tensors_of, write_dcp, write_file, write_torch, write_zarr
 
 
 def zip_of_arrays():
@@ -78,3 +78,13 @@ def test_zarr_arrays_of_an_unfinished_save_come_with_a_warning(tmp_path):
 def test_given_one_piece_the_message_names_the_path_to_use(name, piece):
     folder = fixture_source(name)
     assert str(folder) in refusal(folder / piece).replace(str(folder / piece), "")
+
+
+def test_a_whole_file_is_no_piece_for_its_extension(tmp_path):
+    saved = {"w": Tensor.random("int8", (2,))}
+    assert tensors_of(write_torch(tmp_path / "model.metadata", saved)) == saved
+
+
+def test_a_source_without_tensors_says_so(tmp_path):
+    index = write_dcp(tmp_path, {"w": Tensor("int8", (2,))}) / ".metadata"
+    assert "no tensors" in run("ls", index.rename(tmp_path / "renamed.pkl")).stderr

@@ -55,6 +55,11 @@ def test_a_hard_link_is_the_member_that_it_named_then(pack):
     assert tensors_of(pack(tar_content(members))) == STATE
 
 
+def test_a_file_packed_twice_is_a_hard_link_to_itself(pack):
+    members = [("model_weights.ckpt", WEIGHTS), ("model_weights.ckpt", Link("model_weights.ckpt"))]
+    assert tensors_of(pack(tar_content(members))) == STATE
+
+
 def test_a_symbolic_link_is_not_an_empty_file(pack):
     source = pack(tar_content({"model_weights.ckpt": WEIGHTS, "a": b"text", "link": Link("a", tarfile.SYMTYPE)}))
     assert tensors_of(source) == STATE
@@ -119,6 +124,15 @@ def test_sparse_members(flags, pack, tmp_path):
     assert tensors_of(source) == {"w": Tensor("uint8", (30, 105_000), bytes_of(data))}
     assert cat(source, "tensors/w@29,4998:5002") == island[-2:] + b"\0\0"
     assert cat(source, "files/hole") == bytes(70_000)
+
+
+def test_a_sparse_map_may_not_reach_into_the_next_member(pack):
+    info = tarfile.TarInfo("sparse")
+    info.size = 512
+    info.pax_headers = {"GNU.sparse.size": "2048", "GNU.sparse.numblocks": "1", "GNU.sparse.map": "0,1024"}
+    source = pack([info.tobuf(tarfile.PAX_FORMAT), b"x" * 512, tar_content({"model_weights.ckpt": WEIGHTS})])
+    result = run("cat", source, "files/sparse", status=2)
+    assert result.stdout == b"" and "model.nemo" in result.stderr
 
 
 def test_a_tar_without_end_blocks_may_have_lost_members(pack):

@@ -1,6 +1,7 @@
 """torch.save files that no fixture shows."""
 
 import collections
+import os
 import pickle
 import struct
 import zipfile
@@ -11,13 +12,16 @@ from support import (
     Call,
     Case,
     Tensor,
+    bytes_of,
     cat,
+    cat_json,
     dumps,
     instance,
     named,
     refusal,
     run,
     tensors_of,
+    torch_content,
     torch_members,
     why_unreadable,
     write_file,
@@ -97,6 +101,14 @@ def test_a_zip_with_another_compression_method(tmp_path):
     assert "compress" in why_unreadable(tmp_path / "a.pt", "w")
 
 
+@pytest.mark.parametrize("bit", range(6))
+def test_a_flipped_bit_in_a_local_header_does_not_shift_the_data(bit, tmp_path):
+    image = bytearray(bytes_of(torch_content({"w": WEIGHT})))
+    extra_length = image.index(b"archive/data/0") - 2
+    image[extra_length] ^= 1 << bit
+    assert "a.pt" in why_unreadable(write_file(tmp_path / "a.pt", image), "w")
+
+
 @pytest.mark.parametrize("code", ["i1", "i2", "f4", "f8", "c8", "c16"])
 def test_big_endian_views(code, tmp_path):
     array = (ARRAY + 1j * ARRAY[::-1] if code[0] == "c" else ARRAY).astype(code)
@@ -133,6 +145,30 @@ def test_tensors_inside_wrappers(tmp_path):
     assert tensors_of(write_torch(tmp_path / "a.pt", saved)) == dict.fromkeys(keys, WEIGHT)
 
 
+@pytest.mark.parametrize("name", ["torch.nn.parameter.Parameter", "torch.autograd.variable.Variable"])
+def test_early_parameters_have_their_tensor_in_their_state(name, tmp_path):
+    saved = {"w": Call(name, state=(WEIGHT, None, None, True, False))}
+    assert tensors_of(write_torch(tmp_path / "a.pt", saved)) == {"w": WEIGHT}
+
+
+def test_storages_that_no_key_reaches_are_warned_of(tmp_path):
+    members = torch_members({"w": WEIGHT})
+    frozen = write_file(tmp_path / "frozen.pt", zip_content({**members, "archive/constants/0": WEIGHT.data}))
+    boxed = write_torch(tmp_path / "boxed.pt", {"w": WEIGHT, "box": Call("my.Box", Tensor.of(-ARRAY))})
+    for source in frozen, boxed:
+        assert tensors_of(source) == {"w": WEIGHT}
+        assert "storages" in run("ls", source).stderr.replace(str(tmp_path), "")
+    assert run("ls", write_file(tmp_path / "whole.pt", zip_content(members))).stderr == ""
+
+
+def test_a_wrapper_subclass_that_gives_no_key_is_warned_of(tmp_path):
+    kind, rebuild = named("my.Wrapper"), named("torch._utils._rebuild_wrapper_subclass")
+    layout = Call("torch.serialization._get_layout", "torch.strided")
+    arguments = kind, named("torch.float32"), (4, 6), (6, 1), 0, layout, Call("torch.device", "cpu"), False
+    wrapper = Call("torch._tensor._rebuild_from_type_v2", rebuild, kind, arguments, {"parts": [WEIGHT]})
+    assert "storages" in run("ls", write_torch(tmp_path / "a.pt", {"w": wrapper})).stderr
+
+
 def test_a_device_tensor_saved_in_another_dtype(tmp_path):
     widened = Call("torch._utils._rebuild_device_tensor_from_numpy", ARRAY, named("torch.bfloat16"), "xla:0", False)
     assert tensors_of(write_torch(tmp_path / "a.pt", {"w": WEIGHT, "widened": widened})) == {"w": WEIGHT}
@@ -161,3 +197,18 @@ def test_an_incomplete_set_of_rank_files_is_not_joined(tmp_path):
     assert found["model_world_size_4_rank_3.embed.weight._local_tensor"].shape == (1, 6)
     assert "model.embed.weight" not in found
     assert "rank" in run("ls", source).stderr.replace(str(source), "")
+
+
+def test_weights_beside_a_set_of_rank_files_are_named(tmp_path):
+    source = Case("torch-dtensor-rank-files").copy(tmp_path)
+    write_torch(source / "ema.pt", {"w": WEIGHT})
+    assert "model.embed.weight" in tensors_of(source)
+    assert "ema.pt" in run("ls", source).stderr
+
+
+def test_a_damaged_rank_file_is_a_problem(tmp_path):
+    """Keys that only this rank had would leave no gap."""
+    source = Case("torch-dtensor-rank-files").copy(tmp_path)
+    os.truncate(source / "model_world_size_4_rank_2.pt", 700)
+    problems = cat_json(source, "metadata.json")["problems"]
+    assert any("model_world_size_4_rank_2.pt" in problem["message"] for problem in problems)

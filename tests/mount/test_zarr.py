@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from support import DTYPES, Tensor, cat, cat_json, run, tensors_of, why_unreadable, write_file, write_zarr
+from support import DTYPES, Tensor, cat, cat_json, run, tensors_of, why_unreadable, write_file, write_torch, write_zarr
 
 ARRAY = np.arange(12 * 7, dtype="f4").reshape(12, 7)
 WEIGHT, INTACT = Tensor.of(ARRAY), Tensor.random("int8", (2,))
@@ -105,3 +105,9 @@ def test_stray_files_are_neither_chunks_nor_arrays(source):
         write_file(source / name, b"")
     assert_holds(source, WEIGHT)
     assert cat_json(source, "metadata.json")["problems"] == []
+
+
+def test_common_pt_does_not_hide_the_arrays_of_an_unfinished_save(source):
+    (source / "metadata.json").unlink()
+    write_torch(source / "common.pt", {"loss_scale": WEIGHT})
+    assert tensors_of(source) == {"intact": INTACT}
