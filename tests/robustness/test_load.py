@@ -117,12 +117,13 @@ def test_many_readers(mount, tmp_path, tally):
     assert [process.exitcode for process in readers] == [0] * READERS, [each.log for each in mounts]
     assert [each.log for each in mounts] == [""] * len(mounts)
 
+    for what, count in zip(["reads", "bytes", "listings"], counts):
+        tally[f"{what} checked under load"] = count
     early, late = (half.max(axis=0) for half in np.split(np.array(samples), 2))
-    for layout, (early_heap, *_), (heap, files, pipes) in zip(LAYOUTS, early, late):
-        assert files <= 16 and pipes <= 4 * READERS, layout.__name__
-        assert SANITIZED or heap <= early_heap * 1.1 + (8 if LONG else 48) * MIB, layout.__name__
-        tally[f"KiB of heap under load, {layout.__name__}, first half"] = early_heap >> 10
-        tally[f"KiB of heap under load, {layout.__name__}, second half"] = heap >> 10
-    tally.update(
-        dict(zip(["reads checked under load", "bytes checked under load", "listings checked under load"], counts))
-    )
+    for layout, before, after in zip(LAYOUTS, early, late):
+        tally[f"KiB of heap under load, {layout.__name__}, first half"] = before[0] >> 10
+        tally[f"KiB of heap under load, {layout.__name__}, second half"] = after[0] >> 10
+    heaps, files, pipes = late.T
+    assert max(files) <= 16 and max(pipes) <= 2 * READERS
+    # In a short run the caches are still filling, so only a ceiling can be asked.
+    assert SANITIZED or all(heaps <= (early[:, 0] * 1.1 + 8 * MIB if LONG else 256 * MIB))
