@@ -24,6 +24,8 @@ static void tune_process(void)
     /* Each read allocates its scratch, which must not cost an mmap and page faults each time. */
     mallopt(M_MMAP_THRESHOLD, 4 * CK_MIB);
     mallopt(M_TRIM_THRESHOLD, 8 * CK_MIB);
+    /* With a heap per thread, freed cache blocks pile up in each. */
+    mallopt(M_ARENA_MAX, 1);
 }
 
 /* Flushes the output, or explains a status of -1. */
