@@ -3,12 +3,16 @@
 #include <stdlib.h>
 
 #include "base/number.h"
+#include "base/parallel.h"
 
 /* Reading over a gap this small is cheaper than another request. */
 #define BRIDGED_GAP (2 * CK_KIB)
 /* One whole request from the kernel, yet within the second-level cache. */
 #define STAGE_SIZE (512 * CK_KIB)
 #define CACHE_LINE 64
+/* A copy as large as a transposed band keeps its reader waiting, so a few threads share it. */
+#define LEAST_SHARE (2 * CK_MIB)
+#define MOST_SHARES 4
 
 struct gather {
     const struct ck_layout *layout;
@@ -117,8 +121,37 @@ static int gather_part(const struct gather *gather, struct ck_copy *copy, uint64
     return gather_part(gather, &rest, offset + half * axis.from, out + half * axis.to);
 }
 
+struct shared {
+    struct gather gather;
+    const struct ck_copy *copy;
+    uint64_t offset, share; /* indices of the outermost axis for each thread */
+    char *out;
+};
+
+static int gather_share(void *context, size_t index, unsigned worker, struct ck_error *err)
+{
+    (void)worker;
+    const struct shared *shared = context;
+    struct gather gather = {shared->gather.layout, shared->gather.dtype, err};
+    struct ck_copy copy = *shared->copy;
+    struct ck_copy_axis *axis = &copy.axes[0];
+    uint64_t first = index * shared->share;
+    axis->count = ck_min(shared->share, axis->count - first);
+    return gather_part(&gather, &copy, shared->offset + first * axis->from, shared->out + first * axis->to);
+}
+
 int ck_gather(const struct ck_layout *layout, enum ck_dtype dtype, uint64_t offset, struct ck_copy *copy,
               void *out, struct ck_error *err)
 {
-    return gather_part(&(struct gather){layout, dtype, err}, copy, offset, out);
+    struct gather gather = {layout, dtype, err};
+    uint64_t size = copy->width, ignored = 0;
+    for (int i = 0; i < copy->ndim; i++)
+        size *= copy->axes[i].count;
+    /* A compressed source is fastest from front to back. */
+    if (size < 2 * LEAST_SHARE || ck_source_resolve(layout->source, &ignored)->ops->packed)
+        return gather_part(&gather, copy, offset, out);
+    ck_copy_simplify(copy, CK_BY_SOURCE);
+    unsigned threads = (unsigned)ck_min(ck_min(ck_processors(), MOST_SHARES), size / LEAST_SHARE);
+    struct shared shared = {gather, copy, offset, ck_divide_up(copy->axes[0].count, threads), out};
+    return ck_parallel(ck_divide_up(copy->axes[0].count, shared.share), threads, gather_share, &shared, err);
 }

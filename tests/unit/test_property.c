@@ -346,12 +346,18 @@ TEST(tensors_larger_than_a_stage)
     run_trials((struct regime){12, 2, 2, 400, 700, 2});
 }
 
+TEST(tensors_that_threads_share)
+{
+    run_trials((struct regime){4, 2, 2, 1100, 1300, 0});
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_tensors_in_many_pieces),
         cmocka_unit_test(tensors_that_fill_vector_tiles),
         cmocka_unit_test(tensors_larger_than_a_stage),
+        cmocka_unit_test(tensors_that_threads_share),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
