@@ -112,7 +112,7 @@ static inline uint8_t ck_next_byte(const struct ck_value *value, size_t *at)
     const uint8_t *data = (const uint8_t *)value->string->data;
     uint8_t byte = data[(*at)++];
     bool wide = value->kind == CK_LATIN1 && byte >= 0x80 && *at < value->string->size;
-    return wide ? (uint8_t)(byte << 6 | (data[(*at)++] & 0x3F)) : byte;
+    return (uint8_t)(wide ? byte << 6 | (data[(*at)++] & 0x3F) : byte);
 }
 
 bool ck_is_text(const struct ck_value *value, const char *text);

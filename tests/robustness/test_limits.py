@@ -254,7 +254,6 @@ def test_grid_of_absent_chunks_costs_little(tmp_path):
 
 
 def as_safetensors(folder, document):
-
     return write_file(folder / "model.safetensors", [struct.pack("<Q", size_of(document)), document])
 
 
