@@ -32,7 +32,7 @@ int ck_checks_add(struct ck_arena *arena, struct ck_checks *checks, const struct
     if (!checksum || ck_map_get(&checks->by_checksum, ADDRESS_IN(checksum)))
         return 0;
     struct ck_check *check = ck_new(arena, struct ck_check);
-    struct ck_check **all = ck_arena_grow(arena, checks->all, checks->count, sizeof *all);
+    struct ck_check **all = ck_arena_grow(arena, checks->all, checks->count, sizeof(struct ck_check *));
     if (!check || !all)
         return ck_no_memory(err);
     check->checksum = checksum;

@@ -39,12 +39,12 @@ __attribute__((target("avx2,fma"))) static void fill_with_avx2(struct lanes *lan
     min[1] = max[1] = _mm256_loadu_ps(values + 8);
     for (const float *row = values; row < values + count; row += CK_LANES) {
 #pragma GCC unroll 2
-        for (int i = 0; i < 2; i++) {
+        for (size_t i = 0; i < 2; i++) {
             min[i] = _mm256_min_ps(min[i], _mm256_loadu_ps(row + 8 * i));
             max[i] = _mm256_max_ps(max[i], _mm256_loadu_ps(row + 8 * i));
         }
 #pragma GCC unroll 4
-        for (int i = 0; i < 4; i++) {
+        for (size_t i = 0; i < 4; i++) {
             __m256d wide = _mm256_cvtps_pd(_mm_loadu_ps(row + 4 * i));
             sum[i] = _mm256_add_pd(sum[i], wide);
             squares[i] = _mm256_fmadd_pd(wide, wide, squares[i]);

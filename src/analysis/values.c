@@ -63,7 +63,7 @@ const float *ck_as_floats(float *room, const void *elements, size_t count, enum 
         ck_cast(room, CK_FLOAT32, elements, dtype, count);
     } else if (dtype == CK_BOOL) {
         for (size_t i = 0; i < count; i++)
-            room[i] = ((const uint8_t *)elements)[i] != 0;
+            room[i] = ((const uint8_t *)elements)[i] ? 1.0F : 0.0F;
     } else if (ck_dtype_width(dtype) == 1) {
         int sign = is_signed ? 0x80 : 0;
         for (size_t i = 0; i < count; i++)

@@ -117,7 +117,7 @@ static int run(struct ck_request *request, struct ck_error *err)
     struct ck_tree *tree = ck_request_tree(request, err);
     if (!tree)
         return -1;
-    struct ck_vfile **files = calloc(request->word_count, sizeof *files);
+    struct ck_vfile **files = calloc(request->word_count, sizeof(struct ck_vfile *));
     size_t opened = 0;
     int rc = files ? 0 : ck_no_memory(err);
     while (files && opened < request->word_count &&

@@ -67,7 +67,7 @@ int ck_choose(struct ck_arena *arena, const struct ck_checkpoint *checkpoint, ch
         return 0;
     bool *marks = ck_arena_zeroed(arena, key_count(checkpoint), sizeof *marks);
     *chosen = (struct ck_chosen){
-        .tensors = ck_arena_alloc(arena, checkpoint->tensor_count * sizeof *chosen->tensors),
+        .tensors = ck_arena_alloc(arena, checkpoint->tensor_count * sizeof(struct ck_tensor *)),
         .problems = ck_arena_alloc(arena, checkpoint->problem_count * sizeof *chosen->problems)};
     if (!marks || !chosen->tensors || !chosen->problems)
         return ck_no_memory(err);

@@ -71,11 +71,10 @@ static int prepare_point(struct ck_mount_options *options, struct ck_mount_point
     return options->auto_unmount ? ck_daemon_watch(point->path, err) : 0;
 }
 
-static int mount_source(struct ck_mount_options *options)
+static int mount_source(struct ck_mount_options *options, struct ck_mount_point *point)
 {
     struct ck_error err;
-    struct ck_mount_point point;
-    if (prepare_point(options, &point, &err) < 0)
+    if (prepare_point(options, point, &err) < 0)
         return ck_trouble(&err);
     if (options->foreground)
         options->checkpoint.store.progress.report = ck_daemon_report_progress;
@@ -91,10 +90,11 @@ int ck_cli_mount(int argc, char **argv)
 {
     ck_daemon_reserve_streams();
     struct ck_mount_options options;
+    struct ck_mount_point point;
     struct ck_error err;
     int status = ck_mount_options_parse(&options, argc, argv, &err) < 0
                      ? ck_usage_error("mount", "%s", err.text)
-                     : mount_source(&options);
+                     : mount_source(&options, &point);
     ck_options_free(&options.checkpoint);
     return status;
 }

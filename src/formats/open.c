@@ -34,29 +34,27 @@ static bool is_nemo_on_disk(const struct ck_member *member)
            ck_ends_with(member->name, ".nemo");
 }
 
-/* The one child that passes a test, or NULL. With no test, the one child. */
-static struct ck_member *only_child(const struct ck_member *folder, bool (*test)(const struct ck_member *))
+/* Whether just one child passes a test; with no test, whether there is just one. */
+static bool find_only_child(const struct ck_member *folder, bool (*test)(const struct ck_member *),
+                            struct ck_member **found)
 {
-    struct ck_member *found = NULL;
+    size_t count = 0;
     for (size_t i = 0; i < folder->child_count; i++) {
-        struct ck_member *child = folder->children[i];
-        if (is_from_macos(child) || (test && !test(child)))
-            continue;
-        if (found)
-            return NULL;
-        found = child;
+        if (!is_from_macos(folder->children[i]) && (!test || test(folder->children[i]))) {
+            count++;
+            *found = folder->children[i];
+        }
     }
-    return found;
+    return count == 1;
 }
 
 static int fail_no_checkpoint(const struct ck_member *folder, struct ck_error *err)
 {
     struct ck_buffer names = {0};
-    for (size_t i = 0; i < folder->child_count && i <= MOST_NAMES_SHOWN; i++) {
-        const struct ck_member *child = folder->children[i];
-        ck_buffer_printf(&names, "%s%.80s%s", i ? ", " : "", i < MOST_NAMES_SHOWN ? child->name : "...",
-                         i < MOST_NAMES_SHOWN && child->is_folder ? "/" : "");
-    }
+    for (size_t i = 0; i < folder->child_count && i < MOST_NAMES_SHOWN; i++)
+        ck_buffer_printf(&names, "%s%.80s%s", i ? ", " : "", folder->children[i]->name,
+                         folder->children[i]->is_folder ? "/" : "");
+    ck_buffer_puts(&names, folder->child_count > MOST_NAMES_SHOWN ? ", ..." : "");
     ck_error_set(err, CK_UNSUPPORTED, "no checkpoint is recognised in %s, which holds %s",
                  *folder->path ? folder->path : "it", names.size ? names.data : "nothing");
     ck_buffer_free(&names);
@@ -67,18 +65,19 @@ static int open_folder(struct ck_loader *loader, struct ck_member *folder, struc
 {
     struct ck_checkpoint *checkpoint = loader->checkpoint;
     checkpoint->files = folder;
-    for (struct ck_member *inner;; folder = inner) {
+    for (struct ck_member *inner = NULL;; folder = inner) {
         int rc = ck_member_list(folder, err) < 0 ? -1 : ck_read_any(loader, folder, err);
         checkpoint->access.mode &= folder->access.mode;
         if (rc)
             return rc < 0 ? -1 : 0;
-        if ((inner = only_child(folder, is_nemo_on_disk))) /* as in a model's repository */
+        if (find_only_child(folder, is_nemo_on_disk, &inner)) /* as in a model's repository */
             return ck_builder_warn(loader->builder, err, "showing %s", inner->path) < 0
                        ? -1
                        : open_file(loader, inner, err);
-        if (!(inner = only_child(folder, is_folder_to_enter)))
+        if (!find_only_child(folder, is_folder_to_enter, &inner))
             return fail_no_checkpoint(folder, err);
-        if (!folder->on_disk && checkpoint->files == folder && only_child(folder, NULL))
+        if (!folder->on_disk && checkpoint->files == folder &&
+            find_only_child(folder, NULL, &(struct ck_member *){NULL}))
             checkpoint->files = inner;
     }
 }

@@ -73,7 +73,7 @@ INTERPOSE(realloc, (void *old, size_t size), (old, size))
     type __wrap_##name parameters;                                                                           \
     type __wrap_##name parameters                                                                            \
     {                                                                                                        \
-        return strikes(kind, NULL) ? failure : __real_##name arguments;                                      \
+        return strikes(kind, NULL) ? (failure) : __real_##name arguments;                                    \
     }
 
 // clang-format off

@@ -25,7 +25,9 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.fixture(scope="session")
 def spy_library(tmp_path_factory):
     library = tmp_path_factory.mktemp("spy") / "spy.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-O1", "-o", library, Path(__file__).with_name("spy.c")], check=True)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-O1", "-D_GNU_SOURCE", "-o", library, Path(__file__).with_name("spy.c")], check=True
+    )
     return library
 
 

@@ -1,7 +1,6 @@
 /* Preloaded into ckptfs by spy.py. Logs each open and read of a file under $SPY_ROOT, then holds the call
  * for as long as $SPY_FOLDER/CALL/FILE exists. It keeps no state, so any thread may enter at any time. */
 #undef _FORTIFY_SOURCE
-#define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -13,7 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define ALIAS(name, target) extern __typeof__(name) name __attribute__((alias(#target)))
+#define ALIAS(name, target) extern __typeof__(name)(name) __attribute__((alias(#target)))
 
 static void observe(const char *call, int fd, size_t length)
 {
@@ -71,6 +70,7 @@ ALIAS(pread64, pread);
 ALIAS(sendfile64, sendfile);
 
 /* What _FORTIFY_SOURCE may turn pread into. */
+ssize_t __pread_chk(int fd, void *buffer, size_t length, off_t offset, size_t room);
 ssize_t __pread_chk(int fd, void *buffer, size_t length, off_t offset, size_t room)
 {
     if (length > room)

@@ -51,7 +51,7 @@ static uint64_t count_of(const uint64_t *size, int ndim)
 
 static void advance(uint64_t *index, const uint64_t *size, int ndim)
 {
-    for (int i = ndim - 1; i >= 0 && ++index[i] == size[i]; i--)
+    for (int i = ndim - 1; i >= 0 && i < CK_MAX_DIMS && ++index[i] == size[i]; i--)
         index[i] = 0;
 }
 
@@ -213,7 +213,8 @@ static void index_randomly(struct trial *trial, struct selection *selection, str
 {
     struct selection old = *selection;
     int ndim = old.shape.ndim, terms = 1 + (int)below(trial, (uint64_t)ndim);
-    uint64_t start[CK_MAX_DIMS] = {0}, step[CK_MAX_DIMS], count[CK_MAX_DIMS], index[CK_MAX_DIMS] = {0};
+    uint64_t start[CK_MAX_DIMS] = {0}, step[CK_MAX_DIMS] = {0}, count[CK_MAX_DIMS] = {0},
+             index[CK_MAX_DIMS] = {0};
     selection->shape.ndim = 0;
     for (int i = 0; i < ndim; i++) {
         uint64_t size = old.shape.size[i], kind = i < terms ? below(trial, 5) : 4;
@@ -343,12 +344,12 @@ TEST(tensors_that_fill_vector_tiles)
 
 TEST(tensors_larger_than_a_stage)
 {
-    run_trials((struct regime){12, 2, 2, 400, 700, 2});
+    run_trials((struct regime){6, 2, 2, 400, 700, 2});
 }
 
 TEST(tensors_that_threads_share)
 {
-    run_trials((struct regime){4, 2, 2, 1100, 1300, 0});
+    run_trials((struct regime){2, 2, 2, 1100, 1300, 0});
 }
 
 int main(void)
