@@ -1,5 +1,7 @@
 /* What is agreed with the kernel when the mount begins. */
 #include <linux/fuse.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "fuse/operations.h"
@@ -71,11 +73,20 @@ static void allow_direct_mmap(struct fuse_conn_info *connection)
 
 #endif
 
+/* rclone and its like stream one object per open file, and start over when reads arrive out of order. */
+static bool lies_on_fuse(const char *path)
+{
+    struct statfs status;
+    return statfs(path, &status) == 0 && status.f_type == FUSE_SUPER_MAGIC;
+}
+
 void ck_on_init(void *context, struct fuse_conn_info *connection)
 {
     const struct ck_server_options *options = &((struct ck_server *)context)->options;
     connection->want |= connection->capable & FUSE_CAP_SPLICE_WRITE;
     connection->want &= ~(unsigned)FUSE_CAP_AUTO_INVAL_DATA;
+    if (lies_on_fuse(options->checkpoint->source))
+        connection->want &= ~(unsigned)FUSE_CAP_ASYNC_READ;
     /* This implies default_permissions, which whoever passed /dev/fd/N may have left out. */
     if (options->allow_other && options->is_mounted)
         connection->want |= FUSE_CAP_POSIX_ACL;
