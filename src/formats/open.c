@@ -110,9 +110,7 @@ static int open_file(struct ck_loader *loader, struct ck_member *file, struct ck
     const struct ck_store_options *options = &loader->options->store;
     struct ck_shard *shard = ck_loader_shard(loader, file, err);
     enum ck_file_kind kind;
-    if (ck_shard_check(shard, err) < 0)
-        return -1;
-    if (ck_sniff(shard->source, &kind, err) < 0)
+    if (ck_shard_check(shard, err) < 0 || ck_sniff(shard->source, &kind, err) < 0)
         return -1;
     bool gzipped = kind == CK_FILE_GZIP;
     if (gzipped) {

@@ -17,11 +17,9 @@ struct ck_handle {
 
 static struct ck_handle *open_handle(struct ck_server *server, ck_node node, struct ck_error *err)
 {
-    struct ck_handle *handle = calloc(1, sizeof *handle);
-    if (!handle) {
-        (void)ck_no_memory(err);
+    struct ck_handle *handle = ck_allocated(calloc(1, sizeof *handle), err);
+    if (!handle)
         return NULL;
-    }
     handle->file = ck_tree_open(server->options.tree, node, err);
     if (!handle->file) {
         free(handle);

@@ -82,11 +82,9 @@ static int open_session_quietly(struct ck_server *server, char *mount_options, s
 
 struct ck_server *ck_server_mount(const struct ck_server_options *options, struct ck_error *err)
 {
-    struct ck_server *server = malloc(sizeof *server);
-    if (!server) {
-        (void)ck_no_memory(err);
+    struct ck_server *server = ck_allocated(malloc(sizeof *server), err);
+    if (!server)
         return NULL;
-    }
     *server = (struct ck_server){.options = *options, .lock = PTHREAD_MUTEX_INITIALIZER};
     struct ck_buffer mount_options = {0};
     add_mount_options(&mount_options, options);
