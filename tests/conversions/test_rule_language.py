@@ -9,9 +9,9 @@ import pytest
 from rule_files import counting, rules, tensors, write_arrays
 from support import Tensor, cat, read_safetensors, refusal, run, tensors_of, write_safetensors, write_torch
 from support.conversions import Conversion, conversions
+from support.manual import CHECKOUT, examples
 
 STORED = Path(__file__).with_name("rules")
-CHECKOUT = Path(__file__).resolve().parents[2]
 BUILT_IN = CHECKOUT / "src/derive/rules/builtin"
 W = counting(4, 6)
 
@@ -48,7 +48,7 @@ SAVED_AS = {
     "no last newline": EXAMPLE.rstrip(),
     "reversed": "\n".join(reversed(EXAMPLE.splitlines())),
     "latin-1 comment": EXAMPLE.encode() + b"# caf\xe9\n",
-    "the manual's": re.search(r"```\n(.*?)```", (CHECKOUT / "docs/rules.md").read_text(), re.DOTALL)[1],
+    "the manual's": examples("docs/rules.md", "")[0],
 }
 
 

@@ -12,6 +12,7 @@ from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint64,
 import numpy as np
 import pytest
 from support import Tensor, fixture_source, shard, write_dcp, write_torch
+from support.manual import examples
 
 from .common import CASE, CHECKOUT, SOURCE, output_of
 
@@ -116,7 +117,7 @@ def test_only_the_header_is_exported_and_fuse_is_not_needed(library_file):
 
 @pytest.mark.parametrize("compiler", ["cc -std=c99", "c++ -x c++"])
 def test_the_example_in_the_docs(compiler, library_file, sharded, tmp_path):
-    (code,) = re.findall(r"```c\n(.*?)```", (CHECKOUT / "docs/library.md").read_text(), re.DOTALL)
+    (code,) = examples("docs/library.md", "c")
     (tmp_path / "sum.c").write_text(code)
     env = {**os.environ, "PKG_CONFIG_PATH": f"{library_file.parent}/pkgconfig", "LD_LIBRARY_PATH": library_file.parent}
     command = f"{compiler} -Wall -Wextra -Wpedantic -Werror sum.c -o sum $(pkg-config --cflags --libs ckptfs)"

@@ -1,15 +1,15 @@
 """The Python package with the real torch, and its recipes, run as docs/recipes.md prints them."""
 
 import json
-import re
 import sys
 
 import pytest
 import torch
-from frameworks import TESTS, assert_same, load_model, raw, run_script, smollm
+from frameworks import assert_same, load_model, raw, run_script, smollm
 from safetensors import safe_open
 from safetensors.torch import load_file
 from support import BINARY, cases
+from support.manual import examples
 from torch.utils.data import DataLoader
 
 sys.path.append(str(BINARY.parent / "python"))
@@ -18,9 +18,8 @@ import ckptfs  # noqa: E402
 
 def run_recipe(heading, **given):
     """Runs the Python code under a heading, and returns its variables."""
-    section = (TESTS.parent / "docs/recipes.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
     variables = {"ckptfs": ckptfs, "json": json, **given}
-    exec("".join(re.findall(r"```python\n(.*?)```", section, re.DOTALL)), variables)
+    exec("".join(examples("docs/recipes.md", "python", heading)), variables)
     return variables
 
 
