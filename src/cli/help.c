@@ -91,9 +91,9 @@ static void add_scope(struct ck_buffer *text, const struct ck_verb *const *verbs
 void ck_add_overview(struct ck_buffer *text, const struct ck_verb *const *verbs)
 {
     ck_buffer_puts(text, "Usage: ckptfs [VERB] ARGUMENT... [OPTION...]\n");
-    add_prose(
-        text,
-        "Reads a NeMo, Megatron, PyTorch, Lightning, Hugging Face or Paddle checkpoint as plain files.\n\n");
+    add_prose(text,
+              "Reads a NeMo, Megatron, PyTorch, Lightning, DeepSpeed, Orbax, Hugging Face, Paddle, GGUF or "
+              "NumPy checkpoint as plain files.\n\n");
     unsigned scopes = 0;
     for (const struct ck_verb *const *verb = verbs; *verb; verb++) {
         add_verb(text, *verb);

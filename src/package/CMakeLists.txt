@@ -23,7 +23,7 @@ endforeach()
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The ckptfs maintainers" CACHE STRING "The package's Maintainer field")
 set(CPACK_PACKAGE_DESCRIPTION
-    "Shows the tensors of a NeMo, Megatron, PyTorch, Hugging Face or Paddle\n"
+    "Shows the tensors of a NeMo, Megatron, PyTorch, Hugging Face or other\n"
     "checkpoint as whole, read-only files, with nothing unpacked. Includes the\n"
     "C library and its header.")
 string(CONCAT CPACK_PACKAGE_DESCRIPTION ${CPACK_PACKAGE_DESCRIPTION})
