@@ -26,15 +26,14 @@ struct ck_arena_cleanup {
 };
 
 /* Allocates as malloc does, but asks for huge pages for a large block, because page faults are a third of the
- * time that filling one takes. */
+ * time that filling one takes. A last part that is smaller than a huge page gets none. */
 static void *malloc_large(size_t size)
 {
     if (size < 4 * HUGE_PAGE)
         return malloc(size);
-    size = ck_divide_up(size, HUGE_PAGE) * HUGE_PAGE;
-    void *memory = aligned_alloc(HUGE_PAGE, size);
+    void *memory = aligned_alloc(HUGE_PAGE, ck_divide_up(size, HUGE_PAGE) * HUGE_PAGE);
     if (memory)
-        madvise(memory, size, MADV_HUGEPAGE);
+        madvise(memory, size - size % HUGE_PAGE, MADV_HUGEPAGE);
     return memory;
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/number.h"
 
@@ -109,9 +110,9 @@ static int defer_piece(struct ck_builder *builder, struct ck_tensor *tensor, str
     size_t size = ck_deferred_size(tensor->ndim);
     if (builder->room_size < size) {
         size_t grown = size * (builder->tensors.count + 1);
-        char *room = ck_arena_alloc(checkpoint_arena(builder), grown);
-        if (!room)
-            return ck_no_memory(err);
+        char *room = ck_allocated(malloc(grown), err);
+        if (!room || ck_arena_defer(checkpoint_arena(builder), free, room, err) < 0)
+            return -1;
         builder->room = room;
         builder->room_size = grown;
     }

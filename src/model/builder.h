@@ -19,8 +19,8 @@ struct ck_builder {
     CK_ARRAY(struct ck_problem) lost_files;
     /* The pieces of all tensors, which CK_MAX_PIECES limits. */
     uint64_t piece_count;
-    /* The room that is left for deferred pieces. It lies apart from the tensors, so that it stays untouched.
-     */
+    /* The room that is left for deferred pieces. It lies outside the arena, whose huge pages would make it
+     * resident before it is touched. */
     char *room;
     size_t room_size;
 };

@@ -31,11 +31,17 @@ def _parse(table):
     return results
 
 
+def _without_repeats(lines):
+    """Drops a line that is there only to hold another line's figure against a target."""
+    compared = {(line.work, line.ckptfs) for line in lines if line.against}
+    return [line for line in lines if line.against or (line.work, line.ckptfs) not in compared]
+
+
 def _format(results):
     body = (
         (row, line.work, line.ckptfs, line.against, line.theirs, line.ratio)
         for row, lines in results.items()
-        for line in lines
+        for line in _without_repeats(lines)
     )
     return "".join(f"| {' | '.join(cells)} |\n" for cells in (HEADER, ["---"] * len(HEADER), *body))
 

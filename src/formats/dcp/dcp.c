@@ -211,7 +211,6 @@ static int add_chunks(struct reader *reader, struct ck_tensor *tensor, const str
     struct ck_pieces *pieces = ck_pieces_of(tensor);
     if (ck_spend_steps(&reader->chunks_left, ck_length(chunks), err) < 0 ||
         ck_array_reserve(pieces, pieces->count + ck_length(chunks), reader->loader->arena, err) < 0)
-
         return -1;
     for (size_t i = 0; i < ck_length(chunks); i++) {
         if (i % CK_STORAGE_BATCH == 0)
