@@ -158,3 +158,15 @@ int ck_option_set(struct ck_options *options, const struct ck_option *option, co
         return ck_wrap(err, "option %s", option->name);
     return 0;
 }
+
+const char **ck_derive_input(const struct ck_derive_options *derive, size_t index)
+{
+    if (index < derive->averaged.count)
+        return &derive->averaged.items[index];
+    const char *const *others[] = {&derive->rules, &derive->lora};
+    size_t at = derive->averaged.count;
+    for (size_t i = 0; i < CK_COUNT(others); i++)
+        if (*others[i] && at++ == index)
+            return (const char **)others[i];
+    return NULL;
+}

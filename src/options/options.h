@@ -118,6 +118,11 @@ void ck_options_init(struct ck_options *options);
 /* Frees the values that ck_option_set copied, but not `options` itself. */
 void ck_options_free(struct ck_options *options);
 
+/* Returns where the path of a further input is kept: of each averaged source, the rules and the adapter, as
+ * far as they are given. It returns NULL for an index past the last. As with strchr, the result may be
+ * changed only if `derive` may. */
+const char **ck_derive_input(const struct ck_derive_options *derive, size_t index);
+
 /* Returns the option of that name in one of the scopes, or NULL. */
 const struct ck_option *ck_option_named(const char *name, unsigned scopes);
 /* Returns whether each use of the option adds to the earlier ones, instead of replacing them. */

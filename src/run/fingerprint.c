@@ -11,8 +11,6 @@ static void mix(uint64_t *hash, const void *data, size_t size)
 static int mix_source(uint64_t *hash, struct ck_runtime *runtime, const char *source, struct ck_error *err)
 {
     struct ck_census census;
-    if (!source)
-        return 0;
     if (ck_take_census_at(runtime, source, &census, err) < 0) {
         ck_error_wrap_path(err, source);
         return -1;
@@ -24,11 +22,11 @@ static int mix_source(uint64_t *hash, struct ck_runtime *runtime, const char *so
 static int mix_other_inputs(uint64_t *hash, struct ck_runtime *runtime,
                             const struct ck_derive_options *derive, struct ck_error *err)
 {
-    for (size_t i = 0; i < derive->averaged.count; i++)
-        if (mix_source(hash, runtime, derive->averaged.items[i], err) < 0)
+    const char **input;
+    for (size_t i = 0; (input = ck_derive_input(derive, i)); i++)
+        if (mix_source(hash, runtime, *input, err) < 0)
             return -1;
-    return mix_source(hash, runtime, derive->rules, err) < 0 ? -1
-                                                             : mix_source(hash, runtime, derive->lora, err);
+    return 0;
 }
 
 /* An asset that is not stored was generated, and lies in memory. */

@@ -32,10 +32,11 @@ static int check_rules(const char *path, struct ck_error *err)
 int ck_check_other_inputs(const struct ck_options *options, struct ck_error *err)
 {
     const struct ck_derive_options *derive = &options->derive;
-    if (check_present(options->assets, err) < 0 || check_present(derive->lora, err) < 0)
+    const char **input;
+    if (check_present(options->assets, err) < 0)
         return -1;
-    for (size_t i = 0; i < derive->averaged.count; i++)
-        if (check_present(derive->averaged.items[i], err) < 0)
+    for (size_t i = 0; (input = ck_derive_input(derive, i)); i++)
+        if (check_present(*input, err) < 0)
             return -1;
     return derive->rules ? check_rules(derive->rules, err) : 0;
 }
@@ -53,12 +54,9 @@ static int anchor(const char **path, struct ck_arena *arena, struct ck_error *er
 
 int ck_anchor_other_inputs(struct ck_options *options, struct ck_error *err)
 {
-    const char **paths[] = {&options->assets, &options->derive.rules, &options->derive.lora};
-    for (size_t i = 0; i < CK_COUNT(paths); i++)
-        if (anchor(paths[i], &options->arena, err) < 0)
+    const char **input;
+    for (size_t i = 0; (input = ck_derive_input(&options->derive, i)); i++)
+        if (anchor(input, &options->arena, err) < 0)
             return -1;
-    for (size_t i = 0; i < options->derive.averaged.count; i++)
-        if (anchor(&options->derive.averaged.items[i], &options->arena, err) < 0)
-            return -1;
-    return 0;
+    return anchor(&options->assets, &options->arena, err);
 }

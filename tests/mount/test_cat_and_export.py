@@ -149,6 +149,30 @@ def test_force_never_destroys_another_input(target, tmp_path):
     assert members_of(tmp_path) == before
 
 
+@pytest.mark.parametrize("option", ["--average", "--lora", "--assets"])
+@pytest.mark.parametrize(("path", "target"), [("tensors", "blobs"), ("index.tsv", "blobs/0")])
+def test_force_never_destroys_what_an_input_links_to(option, path, target, tmp_path):
+    source, other = tmp_path / "base", tmp_path / "other"
+    write_safetensors(source / "model.safetensors", {"fc.weight": Tensor("float32", (2, 2))})
+    if option == "--lora":
+        factors = {"A": Tensor("float32", (1, 2)), "B": Tensor("float32", (2, 1))}
+        weights = {f"base_model.model.fc.lora_{name}.weight": factor for name, factor in factors.items()}
+        write_safetensors(other / "adapter_model.safetensors", weights)
+        write_file(other / "adapter_config.json", b'{"peft_type": "LORA", "r": 1, "lora_alpha": 1}')
+    else:
+        write_safetensors(other / "model.safetensors", {"fc.weight": Tensor("float32", (2, 2))})
+        write_file(other / "config.json", b"{}")
+    (tmp_path / "blobs").mkdir()
+    for number, file in enumerate(sorted(other.iterdir())):
+        file.symlink_to(file.rename(tmp_path / f"blobs/{number}"))
+    before = members_of(tmp_path / "blobs")
+    words = ["export", source, path, option, other, "--force"]
+    for _ in range(2):
+        run(*words, tmp_path / "elsewhere")
+    assert "would destroy" in run(*words, tmp_path / target, status=2).stderr
+    assert members_of(tmp_path / "blobs") == before
+
+
 def test_export_into_a_missing_folder(dest):
     assert str(dest) in run("export", SMALL, "index.tsv", dest / "inner", status=2).stderr
 

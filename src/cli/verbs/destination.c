@@ -11,6 +11,7 @@
 #include "base/address.h"
 #include "cli/interrupt.h"
 #include "cli/output/messages.h"
+#include "formats/locate.h"
 #include "model/checkpoint.h"
 
 #define WALK_DESCRIPTORS 16 /* How many folders nftw may hold open. */
@@ -41,14 +42,19 @@ bool ck_path_is_within(const char *path, const char *outer)
     return *path == '/' && !strstr(path, "/../") && climbs_to(copy, &status);
 }
 
+/* Whether a source is a file that lies within `path`. `source` may be NULL. */
+static bool holds_file(const char *path, struct ck_source *source)
+{
+    const struct ck_file *file = source ? ck_source_as_file(source) : NULL;
+    return file && ck_path_is_within(ck_file_path(file), path);
+}
+
 /* Returns 1 if the member's file, or that of a member below it, lies within `path`; 0 if none does; or -1. A
  * source's files can be links to anywhere, as in the Hugging Face cache. */
 static int holds_member(const char *path, struct ck_member *member, struct ck_error *err)
 {
-    if (!member->is_folder) {
-        const struct ck_file *file = member->source ? ck_source_as_file(member->source) : NULL;
-        return file && ck_path_is_within(ck_file_path(file), path);
-    }
+    if (!member->is_folder)
+        return holds_file(path, member->source);
     if (ck_member_list(member, err) < 0)
         return ck_error_is_confined(err) ? 0 : -1;
     int rc = 0;
@@ -57,37 +63,52 @@ static int holds_member(const char *path, struct ck_member *member, struct ck_er
     return rc;
 }
 
-/* Returns 1 if the source, its assets or any file that it links to lies within `path`; 0 if not; or -1. */
+/* Returns 1 if the source, its assets or any file that they link to lies within `path`; 0 if not; or -1. */
 static int holds_source(const char *path, const struct ck_request *request, struct ck_error *err)
 {
+    const struct ck_checkpoint *checkpoint = request->checkpoint[0];
     const char *assets = request->options[0].assets;
-    if (ck_path_is_within(request->checkpoint[0]->source, path) ||
-        (assets && ck_path_is_within(assets, path)))
+    if (ck_path_is_within(checkpoint->source, path) || (assets && ck_path_is_within(assets, path)))
         return 1;
+    for (size_t i = 0; i < checkpoint->assets.count; i++)
+        if (holds_file(path, checkpoint->assets.items[i].source))
+            return 1;
     /* A remote source has no file here, and its folders may be a whole bucket. */
     if (ck_is_remote(request->source[0]))
         return 0;
-    return holds_member(path, request->checkpoint[0]->files, err);
+    return holds_member(path, checkpoint->files, err);
 }
 
-/* Fails if the destination is, holds or lies in an input that an option names. `input` may be NULL. */
-static int check_apart(const struct ck_destination *destination, const char *input, struct ck_error *err)
+/* Fails if any file that a further input links to lies within the destination. */
+static int check_linked_inputs(const struct ck_destination *destination, const struct ck_request *request,
+                               struct ck_error *err)
 {
-    if (input && (ck_path_is_within(destination->path, input) || ck_path_is_within(input, destination->path)))
-        return ck_fail(err, CK_USAGE, "%s: is the input %s, holds it or lies in it", destination->given,
-                       input);
+    const char **input;
+    for (size_t i = 0; (input = ck_derive_input(&request->options[0].derive, i)); i++) {
+        /* The rules are one file, which may be a pipe. Its own path has been checked. */
+        if (ck_is_remote(*input) || *input == request->options[0].derive.rules)
+            continue;
+        struct ck_member *top = ck_locate(&request->checkpoint[0]->io, *input, false, NULL, err);
+        int holds = top ? holds_member(destination->path, top, err) : -1;
+        if (holds < 0)
+            return ck_wrap(err, "%s", *input);
+        if (holds)
+            return ck_fail(err, CK_USAGE, "%s: replacing it would destroy files of the input %s",
+                           destination->given, *input);
+    }
     return 0;
 }
 
+/* Fails if the destination is, holds or lies in a further input. */
 static int check_other_inputs(const struct ck_destination *destination,
                               const struct ck_derive_options *derive, struct ck_error *err)
 {
-    for (size_t i = 0; i < derive->averaged.count; i++)
-        if (check_apart(destination, derive->averaged.items[i], err) < 0)
-            return -1;
-    if (check_apart(destination, derive->lora, err) < 0)
-        return -1;
-    return check_apart(destination, derive->rules, err);
+    const char **input;
+    for (size_t i = 0; (input = ck_derive_input(derive, i)); i++)
+        if (ck_path_is_within(destination->path, *input) || ck_path_is_within(*input, destination->path))
+            return ck_fail(err, CK_USAGE, "%s: is the input %s, holds it or lies in it", destination->given,
+                           *input);
+    return 0;
 }
 
 static bool is_mount_point(const char *path)
@@ -123,7 +144,7 @@ static int check_replaceable(const struct ck_destination *destination, const str
         return -1;
     if (holds)
         return ck_fail(err, CK_USAGE, "%s: replacing it would destroy files of the source", given);
-    return 0;
+    return check_linked_inputs(destination, request, err);
 }
 
 /* Sets `path` to the absolute path of `given`, with the links in all but its last name resolved. */
