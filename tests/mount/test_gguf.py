@@ -168,6 +168,30 @@ def test_a_later_part_never_gives_bytes_from_the_wrong_place(alignment, length, 
         assert result.stdout == (b"" if result.returncode else B.data)
 
 
+@pytest.mark.parametrize("alignment", [8, 32, 256])
+@pytest.mark.parametrize("length", [1, 12, 23])
+@pytest.mark.parametrize("flaw", ["unknown first", "unknown last", "cut"])
+def test_nor_does_one_whose_size_is_in_doubt(alignment, length, flaw, tmp_path):
+    key, unknown = "b" * length, {"u": Stored(999, (4,), bytes(24))}
+    tensors = {
+        "unknown first": {**unknown, **plain(**{key: B})},
+        "unknown last": {**plain(**{key: B}), **unknown},
+        "cut": plain(**{key: B}, c=Tensor.random("float32", (1024,))),
+    }[flaw]
+    entries = {"general.alignment": ("I", alignment)}
+    first, second = write_split(tmp_path, "m", [plain(a=A), tensors], entries, alignment=alignment)
+    if flaw == "cut":
+        second.write_bytes(second.read_bytes()[:-2000])
+    if alignment == 32:
+        assert cat(tmp_path, f"tensors/{key}") == B.data
+    first.unlink()
+    for source in (second, tmp_path):
+        result = run("cat", source, f"tensors/{key}", status=None)
+        assert result.stdout == (b"" if result.returncode else B.data)
+    if (alignment, flaw) == (32, "unknown first"):
+        assert cat(second, f"tensors/{key}") == B.data
+
+
 def test_a_merged_file_beside_its_parts_shares_no_key_with_them(tmp_path):
     write_split(tmp_path, "m", [plain(a=A), plain(b=B)])
     write_gguf(tmp_path / "m.gguf", plain(a=C))

@@ -75,30 +75,27 @@ static uint64_t data_end(const struct ck_gguf *header)
     return end;
 }
 
-static bool has_unknown_type(const struct ck_gguf *header)
+/* Whether a file has just the size that the default alignment gives it. That cannot be told if the last
+ * tensor is of an unknown type. */
+static bool has_default_size(const struct ck_gguf *header, uint64_t size)
 {
-    for (size_t i = 0; i < header->tensors.count; i++)
-        if (!ck_gguf_type_of(header->tensors.items[i].type))
-            return true;
-    return false;
+    uint64_t end = data_end(header);
+    for (size_t i = 0; i < header->tensors.count; i++) {
+        const struct ck_gguf_tensor *stored = &header->tensors.items[i];
+        if (!ck_gguf_type_of(stored->type) && ck_add(header->data_offset, stored->offset) >= end)
+            return false;
+    }
+    return size == ck_multiply(ck_divide_up(end, CK_GGUF_ALIGNMENT), CK_GGUF_ALIGNMENT);
 }
 
-/* Whether the data of a part that records no alignment may start elsewhere than the default says. */
+/* Whether the data of a part that records no alignment may start elsewhere than the default says. A larger
+ * alignment leaves bytes over, and a smaller one lacks a few. A part that is cut short may have had either.
+ */
 static bool may_start_elsewhere(const struct ck_gguf *header, uint64_t size, uint64_t first_alignment)
 {
     bool starts_alike = first_alignment && first_alignment % CK_GGUF_ALIGNMENT == 0 &&
                         header->data_offset % first_alignment == 0;
-    uint64_t end = data_end(header);
-    uint64_t padded_end = ck_multiply(ck_divide_up(end, CK_GGUF_ALIGNMENT), CK_GGUF_ALIGNMENT);
-    if (starts_alike || size == padded_end)
-        return false;
-    if (first_alignment)
-        return true;
-    /* A larger alignment leaves bytes over, and a smaller one lacks a few. A file that lacks more is cut
-     * short. */
-    if (size > padded_end)
-        return !has_unknown_type(header);
-    return size < end && end - size < CK_GGUF_ALIGNMENT;
+    return !starts_alike && !has_default_size(header, size);
 }
 
 int ck_gguf_check_alignment(const struct ck_shard *shard, const struct ck_gguf *header,
@@ -109,11 +106,10 @@ int ck_gguf_check_alignment(const struct ck_shard *shard, const struct ck_gguf *
     if (!is_later_part || !header->tensors.count || ck_gguf_find(header, "general.alignment") ||
         !may_start_elsewhere(header, shard->source->size, first_alignment))
         return 0;
-    return ck_damaged(
-        err,
-        "%s: this part records no alignment, and its size does not fit the default, so the place "
-        "of its data is not known",
-        shard->name);
+    return ck_damaged(err,
+                      "%s: this part records no alignment, and its size does not confirm the default, so the "
+                      "place of its data is not known%s",
+                      shard->name, first_alignment ? "" : "; open it in a folder with the first part");
 }
 
 /* Marks a tensor as blocks, and describes them for meta/NAME.json. */
