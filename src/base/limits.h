@@ -43,7 +43,7 @@
 #define CK_MAX_SURVEYED_FOLDERS 64U
 #define CK_MAX_SURVEYED_MEMBERS 2048U
 #define CK_MAX_SURVEYED_CHILDREN 512U
-/* The files and folders beside a checkpoint that verify opens. */
+/* The files and folders beside a checkpoint that verify or history opens. */
 #define CK_MAX_VERIFIED_BESIDE 1000000U
 
 /* The bytes and the values of one JSON document. cJSON itself stops at 1000 levels of nesting. */

@@ -112,6 +112,37 @@ def test_files_that_are_not_shown_are_named(tmp_path):
     assert "critic/" in run("history", tmp_path / "run", "critic*", status=2).stderr
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize(
+    ("file", "key", "status"),
+    [
+        ("critic/model_world_size_1_rank_0.pt", "head.weight", 1),
+        ("reward/deep/model.pt", "head.weight", 1),
+        ("critic/optim_world_size_1_rank_0.pt", "head.weight", 0),
+        ("critic/adam.pt", "state.0.exp_avg", 0),
+    ],
+)
+def test_a_bad_weight_that_is_not_shown_gives_no_all_clear(file, key, status, value, tmp_path):
+    for step, last in (1, 0), (2, value):
+        write_torch(tmp_path / f"global_step_{step}/actor/model_world_size_1_rank_0.pt", {"w": weight(step)})
+        write_torch(tmp_path / f"global_step_{step}/{file}", as_tensors({key: np.array([1, last], "f4")}))
+    report = run_json("history", backdate(tmp_path), status=status)
+    assert (report["first_bad"], report["problems"]) == (None, [])
+    named = [warning["message"].split(":")[0] for warning in report["warnings"] if key in warning["message"]]
+    assert named == ["global_step_2"] * status
+    screen = on_terminal("history", tmp_path, status=status)
+    assert (key in screen, "No NaN" in screen) == (bool(status), not status)
+    run("history", tmp_path, "*.w")
+    run("history", tmp_path, "--exclude", file.split("/")[0])
+
+
+def test_nor_do_damaged_weights_that_are_not_shown(tmp_path):
+    write_torch(tmp_path / "global_step_1/actor/model_world_size_1_rank_0.pt", {"w": weight(1)})
+    write_torch(tmp_path / "global_step_1/critic/model_world_size_2_rank_0.pt", {"w": weight(1)})
+    (problem,) = run_json("history", backdate(tmp_path), status=1)["problems"]
+    assert "critic" in problem["message"]
+
+
 @pytest.mark.parametrize("size", [1, 100_003])
 def test_every_dtype_against_every_other(size, tmp_path):
     codes = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "c8"]

@@ -66,6 +66,8 @@ static int remark_on_weights(struct writer *writer, struct ck_error *err)
     if (bad->series) {
         begin(writer, bad->figures.nan_count ? "First NaN" : "First Inf", CK_TONE_BAD);
         add_bad(writer, bad);
+    } else if (study->bad_unshown) {
+        return 0; /* The next remark has the verdict. */
     } else if (study->gap_count || study->opaque_count) {
         begin(writer, "No NaN seen", CK_TONE_SUSPECT);
         ck_buffer_puts(&writer->text, "The weights that were examined are finite, but not all were.");
@@ -74,6 +76,15 @@ static int remark_on_weights(struct writer *writer, struct ck_error *err)
         ck_buffer_printf(&writer->text, "The %s in the map are finite in every save.",
                          study->request->word_count ? "tensors" : "weights");
     }
+    return 0;
+}
+
+static int remark_on_unshown(struct writer *writer, struct ck_error *err)
+{
+    (void)err;
+    begin(writer, "Off the map", CK_TONE_BAD);
+    if (writer->study->bad_unshown)
+        add_name(writer, ck_text_of(writer->study->bad_unshown), ".");
     return 0;
 }
 
@@ -246,9 +257,9 @@ static int keep_remark(struct writer *writer, ck_remarks *remarks, struct ck_err
 int ck_make_remarks(ck_remarks *remarks, struct ck_arena *arena, const struct ck_study *study,
                     struct ck_error *err)
 {
-    static remarker *const remarkers[] = {remark_on_left_out, remark_on_opaque,   remark_on_gaps,
-                                          remark_on_turnover, remark_on_weights,  remark_on_state,
-                                          remark_on_jump,     remark_on_stillness};
+    static remarker *const remarkers[] = {remark_on_left_out, remark_on_opaque,  remark_on_gaps,
+                                          remark_on_turnover, remark_on_weights, remark_on_unshown,
+                                          remark_on_state,    remark_on_jump,    remark_on_stillness};
     struct writer writer = {.study = study, .summary = &study->summary, .arena = arena};
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < CK_COUNT(remarkers); i++)

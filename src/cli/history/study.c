@@ -2,6 +2,7 @@
 
 #include "analysis/values.h"
 #include "base/number.h"
+#include "cli/history/unshown.h"
 #include "cli/output/bar.h"
 #include "cli/output/units.h"
 #include "cli/verbs/globs.h"
@@ -233,6 +234,25 @@ static int check_for_mixture(struct pass *pass, const struct ck_history_save *sa
     return add_warning(study, CK_OTHER_WARNING, message, err);
 }
 
+/* GLOBs ask only about the keys that they match, and only the first bad weight is reported. */
+static int examine_unshown(struct ck_study *study, const struct ck_history_save *save, struct ck_error *err)
+{
+    struct ck_unshown_verdict verdict;
+    if (study->request->word_count || study->bad_unshown)
+        return 0;
+    if (ck_examine_unshown(save->checkpoint, &study->request->options[0].selection, &study->arena, &verdict,
+                           err) < 0)
+        return -1;
+    if (verdict.bad) {
+        study->bad_unshown =
+            ck_arena_printf(&study->arena, "%s: %s", study->run->saves.items[save->index].name, verdict.bad);
+        if (!study->bad_unshown)
+            return ck_no_memory(err);
+    }
+    return verdict.unexamined ? note_gap(study, save->index, CK_OTHER_WARNING, NULL, verdict.unexamined, err)
+                              : 0;
+}
+
 static int visit_save(void *context, const struct ck_history_save *save, struct ck_error *err)
 {
     struct pass *pass = context;
@@ -253,6 +273,8 @@ static int visit_save(void *context, const struct ck_history_save *save, struct 
         if (problem && note_gap(study, save->index, CK_OTHER_WARNING, tensor->key.data, problem, err) < 0)
             return -1;
     }
+    if (examine_unshown(study, save, err) < 0)
+        return -1;
     struct ck_outcome *outcome = &study->outcomes[save->index];
     outcome->coverage = outcome->reason ? CK_PARTLY_READ : CK_WHOLLY_READ;
     study->read_count++;

@@ -25,6 +25,8 @@ struct ck_study {
     size_t gap_count;            /* How many were not wholly read. */
     size_t state_count;          /* The most tensors of training state that were left out of a save. */
     size_t opaque_count;         /* The most tensors of a save whose elements are no numbers. */
+    /* It names the first NaN or infinity in weights that a save does not show, or is NULL. */
+    const char *bad_unshown;
     /* The run's warnings, and the saves' own, each only once. These name the first save that gave them. */
     CK_ARRAY(struct ck_warning) warnings;
 

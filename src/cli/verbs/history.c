@@ -122,6 +122,8 @@ static int warn_of_gaps(const struct ck_study *study, struct ck_error *err)
         if (warn(out, outcome->kind, message, err) < 0)
             return -1;
     }
+    if (study->bad_unshown && warn(out, CK_OTHER_WARNING, study->bad_unshown, err) < 0)
+        return -1;
     const struct ck_event *vanished = &study->summary.vanished;
     if (vanished->series) {
         snprintf(message, sizeof message, "%s vanished, such as %.200s after %s",
@@ -196,7 +198,8 @@ static int run(struct ck_request *request, struct ck_error *err)
     int rc = report(&study, err);
     if (rc == 0 && svg)
         rc = write_svg(&study, &file, err);
-    bool is_clear = !study.summary.bad_weight.series && !study.gap_count && !study.opaque_count;
+    bool is_clear =
+        !study.summary.bad_weight.series && !study.bad_unshown && !study.gap_count && !study.opaque_count;
     ck_study_free(&study);
     if (rc < 0)
         return -1;
