@@ -199,8 +199,9 @@ def test_more_tokens_than_rows_get_a_warning(tmp_path):
         ("tokenizer.model", PIECES[:-5]),
         ("tokenizer.model", b"version https://git-lfs"),
         ("tokenizer.json", b'{"model": {'),
+        ("tokenizer.json", b'{"added_tokens": [], "model": {"vocab": {"a": 0}, "merges": ["a'),
     ],
-    ids=["cut", "pointer", "cut-json"],
+    ids=["cut", "pointer", "cut-json", "cut-merges"],
 )
 def test_a_damaged_tokenizer_gets_a_warning_and_gives_no_ids(tmp_path, name, content):
     result = Result(meta_model(tmp_path / "in", {name: content}), tmp_path)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import struct
 import zipfile
 from pathlib import Path
@@ -13,9 +14,11 @@ from support import (
     cat,
     cat_json,
     dumps,
+    fixture_source,
     read_safetensors,
     refusal,
     run,
+    run_json,
     safetensors_content,
     tensors_of,
     torch_content,
@@ -266,3 +269,28 @@ def test_a_diffusers_component_that_has_lost_its_weights(tmp_path):
     [warning] = cat_json(tmp_path, "metadata.json")["warnings"]
     assert warning["kind"] == "incomplete" and "text_encoder" in warning["message"]
     run("verify", tmp_path, status=1)
+
+
+@pytest.mark.parametrize("lost", [None, "text_encoder", "scheduler"])
+@pytest.mark.parametrize("leaves_folder", [False, True])
+def test_a_diffusers_component_that_is_wholly_absent(lost, leaves_folder, tmp_path):
+    pipeline = shutil.copytree(fixture_source("hf-diffusers-pipeline"), tmp_path / "pipe")
+    if lost:
+        shutil.rmtree(pipeline / lost)
+    if lost and leaves_folder:
+        (pipeline / lost).mkdir()
+    problems = run_json("verify", pipeline, status=1 if lost else 0)["problems"]
+    assert [lost in problem["message"] for problem in problems] == [True] * bool(lost)
+
+
+@pytest.mark.parametrize("name", ["tokenizer.json", "config.json"])
+def test_verify_sees_json_that_is_cut_short(name, tmp_path):
+    whole = b'{"added_tokens": [], "model": {"vocab": {"a": 0}, "merges": ["} }", "\\" a"]}}'
+    write_safetensors(tmp_path / "model.safetensors", {"w": A})
+    write_file(tmp_path / "notes.json", b"{")
+    write_file(tmp_path / name, whole + b"\n")
+    run("verify", tmp_path)
+    for size in 0, *range(whole.index(b'"merges"') - 2, len(whole), 2), len(whole) - 1:
+        write_file(tmp_path / name, whole[:size])
+        assert [problem["key"] for problem in run_json("verify", tmp_path, status=1)["problems"]] == [name]
+    run("verify", tmp_path, "--exclude", name)

@@ -226,7 +226,11 @@ static int scan(void (*scan_top)(struct scanner *, struct ck_vocabulary *), stru
         next_word(&scanner);
     if (!scanner.has_failed && scanner.word[0] != '{')
         return ck_damaged(err, "it is no JSON object");
-    scan_top(&scanner, vocabulary);
+    if (scan_top)
+        scan_top(&scanner, vocabulary);
+    /* The rest is stepped over, since the file may be cut short there. */
+    while (scanner.depth && !scanner.has_failed)
+        next_word(&scanner);
     return scanner.has_failed ? -1 : 0;
 }
 
@@ -238,4 +242,9 @@ int ck_read_tokenizer_json(struct ck_vocabulary *vocabulary, struct ck_source *s
 int ck_read_vocab_json(struct ck_vocabulary *vocabulary, struct ck_source *source, struct ck_error *err)
 {
     return scan(scan_vocab, vocabulary, source, err);
+}
+
+int ck_check_json_is_whole(struct ck_source *source, struct ck_error *err)
+{
+    return scan(NULL, NULL, source, err);
 }

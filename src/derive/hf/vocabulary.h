@@ -26,7 +26,9 @@ int ck_read_sentencepiece(struct ck_vocabulary *vocabulary, bool *adds_space, st
 /* Returns 1 if a file is tiktoken's list of ranks, having read the size from its last line; 0 if it is not;
  * or -1. */
 int ck_read_tiktoken(struct ck_vocabulary *vocabulary, struct ck_source *source, struct ck_error *err);
-/* Reads a tokenizer.json, in constant memory, and no further than the end of its tokens. */
+/* Reads a tokenizer.json, in constant memory. */
 int ck_read_tokenizer_json(struct ck_vocabulary *vocabulary, struct ck_source *source, struct ck_error *err);
 /* Reads a JSON object that maps texts to ids, such as vocab.json, in constant memory. */
 int ck_read_vocab_json(struct ck_vocabulary *vocabulary, struct ck_source *source, struct ck_error *err);
+/* Fails unless a source holds a JSON object whose brackets all close. It too takes constant memory. */
+int ck_check_json_is_whole(struct ck_source *source, struct ck_error *err);

@@ -1,7 +1,7 @@
 /* A diffusers pipeline, as diffusers saves it up to 0.35 (save_pretrained in
  * src/diffusers/pipelines/pipeline_utils.py).
  *
- *   model_index.json    marks the folder, and is not read
+ *   model_index.json    {COMPONENT: [LIBRARY, CLASS], …} and settings; [null, null] is one that is left out
  *   COMPONENT/          a model folder such as unet/ or vae/ (see model.c), or a folder without weights
  *
  * Each key gets its component's name as a prefix, as in unet.conv_in.weight. */
@@ -58,6 +58,46 @@ static int warn_of_lost_models(struct ck_loader *loader, const struct ck_member 
     return 0;
 }
 
+static bool is_visible(const struct ck_member *member)
+{
+    return !ck_is_clutter(member);
+}
+
+static bool names_component(const cJSON *entry)
+{
+    return entry->string && entry->string[0] != '_' && cJSON_IsArray(entry) &&
+           cJSON_GetArraySize(entry) == 2 && cJSON_IsString(entry->child) &&
+           cJSON_IsString(entry->child->next);
+}
+
+/* A folder that cannot be listed has been recorded as lost already. */
+static bool is_absent_or_empty(struct ck_member *component)
+{
+    struct ck_error ignored;
+    return !component || (ck_member_list(component, &ignored) == 0 && !ck_has_child(component, is_visible));
+}
+
+/* Warns of each component that model_index.json names, and of which no file is there. */
+static int warn_of_lost_folders(struct ck_loader *loader, const struct ck_member *folder,
+                                struct ck_error *err)
+{
+    struct ck_builder *builder = loader->builder;
+    const cJSON *index =
+        ck_loader_json(loader, &builder->scratch, ck_file_named(folder, "model_index.json"), err);
+    if (!index && !ck_error_is_confined(err))
+        return -1;
+    if (!index)
+        return ck_builder_warn(builder, CK_INCOMPLETE, err, "the pipeline's components are not known: %s",
+                               err->text);
+    for (const cJSON *entry = index->child; entry; entry = entry->next)
+        if (names_component(entry) && is_absent_or_empty(ck_folder_named(folder, entry->string)) &&
+            ck_builder_warn(builder, CK_INCOMPLETE, err,
+                            "model_index.json names the component %.200s, but its folder is missing or empty",
+                            entry->string) < 0)
+            return -1;
+    return 0;
+}
+
 static enum ck_bid probe_folder(const struct ck_member *folder)
 {
     return ck_file_named(folder, "model_index.json") ? CK_BID_SIGNATURE : CK_NO_BID;
@@ -77,7 +117,11 @@ static int load_folder(struct ck_loader *loader, struct ck_member *folder, struc
         if (rc > 0)
             has_model = true;
     }
-    return has_model ? ck_loaded(warn_of_lost_models(loader, folder, err)) : 0;
+    if (!has_model)
+        return 0;
+    if (warn_of_lost_models(loader, folder, err) < 0)
+        return -1;
+    return ck_loaded(warn_of_lost_folders(loader, folder, err));
 }
 
 const struct ck_format ck_format_diffusers = {
