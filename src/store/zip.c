@@ -35,7 +35,7 @@ enum {
     LOCAL_SIZE = 30,
 };
 
-/* The data descriptor: a signature, the CRC and two sizes, which are wider in a zip64. */
+/* The data descriptor: an optional signature, the CRC and two sizes, which are wider in a zip64. */
 #define DESCRIPTOR_SIGNATURE "PK\7\10"
 enum { DESCRIPTOR_SIZE = 16 };
 
@@ -221,21 +221,38 @@ struct stored {
     uint64_t usual_end; /* The directory suggests that the data ends here. It is 0 if that is not known. */
     atomic_uint_least64_t data_offset; /* It is 0 until find_data has succeeded. */
     uint32_t name_crc;                 /* It stands for the name, since the directory may be freed first. */
+    uint32_t crc;                      /* A descriptor repeats it. */
     uint16_t name_size;
+    bool has_descriptor;
     const char *problem; /* It says why the entry cannot be read, or is NULL. */
 };
+
+/* The bytes on both sides of the place where an entry's data seems to end. */
+struct boundary {
+    uint8_t before[CK_ZIP_SIGNATURE_SIZE], after[8];
+};
+
+/* Without its signature, a descriptor is known by the CRC and the low half of the stored size. If the
+ * signature comes just before those, the data has been shifted over it. */
+static bool is_at_bare_descriptor(const struct stored *stored, const struct boundary *bytes)
+{
+    return stored->has_descriptor && ck_load_le(bytes->after, 4) == stored->crc &&
+           ck_load_le(bytes->after + 4, 4) == (uint32_t)stored->source.size &&
+           !ck_zip_has_signature(bytes->before, DESCRIPTOR_SIGNATURE);
+}
 
 /* Nothing guards the lengths in a local header, and a wrong one would shift the data. So unless the data ends
  * where the directory suggests, see that a record follows it. */
 static int check_end(const struct stored *stored, uint64_t end, struct ck_error *err)
 {
-    uint8_t next[CK_ZIP_SIGNATURE_SIZE];
+    struct boundary bytes;
     if (end == stored->usual_end || !stored->source.size)
         return 0;
-    if (ck_source_read(stored->zip, next, sizeof next, end, err) < 0)
+    if (ck_source_read(stored->zip, &bytes, sizeof bytes, end - sizeof bytes.before, err) < 0)
         return -1;
-    if (ck_zip_has_signature(next, DESCRIPTOR_SIGNATURE) ||
-        ck_zip_has_signature(next, CK_ZIP_LOCAL_SIGNATURE) || ck_zip_has_signature(next, CENTRAL_SIGNATURE))
+    if (ck_zip_has_signature(bytes.after, DESCRIPTOR_SIGNATURE) || is_at_bare_descriptor(stored, &bytes) ||
+        ck_zip_has_signature(bytes.after, CK_ZIP_LOCAL_SIGNATURE) ||
+        ck_zip_has_signature(bytes.after, CENTRAL_SIGNATURE))
         return 0;
     return fail_damaged(&stored->source, "its data does not end where the next record starts", err);
 }
@@ -339,8 +356,10 @@ static struct ck_source *open_data(struct ck_arena *arena, const struct ck_zip *
         return NULL;
     stored->zip = zip->source;
     stored->header_offset = entry->header_offset;
+    stored->crc = entry->crc;
+    stored->has_descriptor = entry->flags & HAS_DESCRIPTOR;
     if (entry->next_offset < UINT32_MAX) /* Past that, a descriptor is longer. */
-        stored->usual_end = entry->next_offset - (entry->flags & HAS_DESCRIPTOR ? DESCRIPTOR_SIZE : 0);
+        stored->usual_end = entry->next_offset - (stored->has_descriptor ? DESCRIPTOR_SIZE : 0);
     stored->name_crc = entry->name_crc;
     stored->name_size = (uint16_t)entry->name.size;
     stored->problem = problem ? problem : why_unreadable(entry);

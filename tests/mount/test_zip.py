@@ -2,6 +2,7 @@
 
 import io
 import stat
+import struct
 import warnings
 import zipfile
 
@@ -106,3 +107,42 @@ def test_offsets_that_wrapped_at_4_gib_are_named(tmp_path):
 
 def test_an_empty_zip_holds_nothing(pack):
     assert "holds nothing" in refusal(pack([]))
+
+
+class Pipe(io.BytesIO):
+    """zipfile cannot go back in this, so it puts a descriptor after each entry."""
+
+    def __init__(self, drops_signatures):
+        super().__init__()
+        self.drops_signatures = drops_signatures
+
+    def seek(self, *_):
+        raise OSError
+
+    def write(self, data):
+        return super().write(bytes(data).removeprefix(b"PK\7\x08") if self.drops_signatures else data)
+
+
+def streamed(drops_signatures, method=zipfile.ZIP_STORED, is_wide=False):
+    stream = Pipe(drops_signatures)
+    with zipfile.ZipFile(stream, "w", method) as archive:
+        for name, content in ("model.safetensors", WEIGHTS), ("notes", b"Some notes."):
+            with archive.open(name, "w", force_zip64=is_wide) as entry:
+                entry.write(content)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_a_descriptor_needs_no_signature(method, is_wide, tmp_path):
+    source = write_file(tmp_path / "model.zip", streamed(True, method, is_wide))
+    assert b"PK\7\x08" not in source.read_bytes() and zipfile.ZipFile(source).testzip() is None
+    assert tensors_of(source) == STATE
+    assert cat(source, "files/notes") == b"Some notes."
+    run("verify", source)
+
+
+def test_data_that_is_shifted_over_a_signature_is_not_read(tmp_path):
+    data = bytearray(streamed(False))
+    struct.pack_into("<H", data, data.rindex(b"PK\3\4") + 28, 4)  # This is the length of the extra fields.
+    assert run("cat", write_file(tmp_path / "model.zip", bytes(data)), "files/notes", status=2).stdout == b""
