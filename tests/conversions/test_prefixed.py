@@ -267,3 +267,21 @@ def test_paddles_weights_are_not_taken_for_transformers():
 def test_a_body_alone_is_refused_where_the_class_has_a_head_of_its_own(convert):
     body = {key.replace("model.", "net."): tensor for key, tensor in without(decoder(), HEAD).items()}
     assert HEAD in convert(body, without(LLAMA, "tie_word_embeddings"), status=2)[1]
+
+
+@either_class
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("run_config.yaml", "model: {_target_: megatron.bridge.models.GPTModelProvider, num_layers: 2}"),
+        ("model_config.yaml", "{mcore_gpt: true, num_layers: 2}"),
+        ("context/model.yaml", "config: {num_layers: 2}"),
+    ],
+)
+def test_an_export_may_keep_the_settings_of_its_run(tmp_path, config, name, settings):
+    folder = model_folder(tmp_path / "hf", config, decoder())
+    (folder / name).parent.mkdir(exist_ok=True)
+    (folder / name).write_text(settings)
+    for source, flags in (folder, ()), (folder / "model.safetensors", ("--assets", folder)):
+        run("export", source, "safetensors", tmp_path / "out", "--to=hf", "--force", *flags)
+        assert (read_model(tmp_path / "out"), read_config(tmp_path / "out")) == (decoder(), config)

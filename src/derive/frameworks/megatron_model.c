@@ -3,13 +3,30 @@
 #include "base/number.h"
 #include "derive/copies.h"
 #include "derive/frameworks/megatron.h"
+#include "derive/frameworks/prefixed.h"
 #include "derive/hf/framework.h"
 
 /* The greatest tensor parallel size that a source without settings is taken to have been padded for. */
 #define MOST_TENSOR_RANKS 64
 
+/* An export to transformers' layout may keep the settings of the run that it came from. */
+static bool is_exported(const struct ck_checkpoint *input)
+{
+    if (!ck_is_transformers_folder(input) && !ck_tensor_ending_in(input, "self_attn.o_proj.weight"))
+        return false;
+    /* These are in the keys of Megatron-Core, and of the models before it. */
+    for (size_t i = 0; i < input->tensors.count; i++) {
+        const char *key = input->tensors.items[i]->key.data;
+        if (strstr(key, ".self_attention.linear_") || strstr(key, "language_model.embedding."))
+            return false;
+    }
+    return true;
+}
+
 static int probe(struct ck_conversion *conversion, struct ck_error *err)
 {
+    if (is_exported(conversion->input))
+        return 0;
     enum ck_megatron_writer *writer = ck_make(conversion->arena, enum ck_megatron_writer, err);
     int found =
         writer ? ck_megatron_settings(&conversion->settings, conversion->input, conversion->arena, err) : -1;

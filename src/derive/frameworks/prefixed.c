@@ -60,7 +60,7 @@ static bool read_spec(struct ck_prefixed *model)
     return true;
 }
 
-static bool is_transformers_folder(const struct ck_checkpoint *input)
+bool ck_is_transformers_folder(const struct ck_checkpoint *input)
 {
     const struct ck_asset *config = ck_asset_named(input, "config.json");
     if (config && config->names_weights)
@@ -281,7 +281,7 @@ static int finish_model(struct ck_prefixed *model, struct ck_error *err)
 int ck_convert_prefixed(struct ck_conversion *conversion, struct ck_error *err)
 {
     struct stripping stripping = {
-        .model = {.conversion = conversion, .is_folder = is_transformers_folder(conversion->input)},
+        .model = {.conversion = conversion, .is_folder = ck_is_transformers_folder(conversion->input)},
         .derivation = &conversion->derivation};
     struct ck_prefixed *model = &stripping.model;
     if (read_config(model, err) < 0 || refuse_lost(conversion->input, err) < 0)

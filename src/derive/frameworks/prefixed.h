@@ -13,6 +13,8 @@
 /* Does all of a conversion whose source no framework has recognised. Returns 0 or -1; or 1 if the input is
  * the result already, as a folder that transformers wrote is. Such a folder never gets a `model_class`. */
 int ck_convert_prefixed(struct ck_conversion *conversion, struct ck_error *err);
+/* Whether the weights were loaded from files that transformers would load, beside their config.json. */
+bool ck_is_transformers_folder(const struct ck_checkpoint *input);
 
 /* The rest is shared by the files derive/frameworks/prefixed*.c. */
 
