@@ -56,6 +56,12 @@ const char *ckptfs_key(const struct ckptfs *checkpoint, int64_t tensor, size_t *
 /* Returns the number of the tensor with this key, or fails with ENOENT. */
 int64_t ckptfs_find(const struct ckptfs *checkpoint, const char *key);
 
+/* Returns the number of objects: the saved values that are no tensors, which the tree shows in objects/. */
+int64_t ckptfs_object_count(const struct ckptfs *checkpoint);
+/* Returns the key of an object, counted from 0, as ckptfs_key does that of a tensor. It is whole, whereas the
+ * name of its file may be shortened. */
+const char *ckptfs_object_key(const struct ckptfs *checkpoint, int64_t object, size_t *size);
+
 /* Returns a view of a tensor, to be closed with ckptfs_view_close. `slice` is NULL or an index such as "3",
  * ":,-8:" or "3@T". `cast` is NULL, "float32", "float16" or "bfloat16", and changes only floating-point
  * tensors. This reads nothing. */

@@ -181,3 +181,21 @@ int64_t ckptfs_find(const struct ckptfs *handle, const char *key)
     ck_error_set(&err, CK_ABSENT, "there is no tensor \"%s\"", key);
     return ck_api_fail(&err);
 }
+
+int64_t ckptfs_object_count(const struct ckptfs *handle)
+{
+    return (int64_t)handle->checkpoint->objects.count;
+}
+
+const char *ckptfs_object_key(const struct ckptfs *handle, int64_t number, size_t *size)
+{
+    if (number < 0 || number >= ckptfs_object_count(handle)) {
+        struct ck_error err;
+        ck_error_set(&err, CK_USAGE, "there is no object number %" PRId64, number);
+        return ck_api_null(&err);
+    }
+    struct ck_text key = handle->checkpoint->objects.items[number]->key;
+    if (size)
+        *size = key.size;
+    return key.data;
+}

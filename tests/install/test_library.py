@@ -26,6 +26,8 @@ SIGNATURES = {
     "count": (c_int64, c_void_p),
     "key": (c_void_p, c_void_p, c_int64, POINTER(c_size_t)),
     "find": (c_int64, c_void_p, c_char_p),
+    "object_count": (c_int64, c_void_p),
+    "object_key": (c_void_p, c_void_p, c_int64, POINTER(c_size_t)),
     "view_open": (c_void_p, c_void_p, c_int64, c_char_p, c_char_p),
     "view_close": (None, c_void_p),
     "view_dtype": (c_char_p, c_void_p),

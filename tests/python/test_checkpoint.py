@@ -42,6 +42,11 @@ def test_it_is_a_mapping(source):
     pytest.raises(NotADirectoryError, checkpoint.listdir, "metadata.json")
 
 
+def test_objects_have_their_whole_keys(tmp_path):
+    objects = {"a" * 300: 1, "a" * 301: 2, "é/" * 60: 3, "%~" + "0" * 32: 4, "b\0c": 5, "d" * 200: 6}
+    assert dict(ckptfs.open(write_dcp(tmp_path / "ckpt", {"w": Tensor.of(B), **objects})).objects) == objects
+
+
 def test_state_dict(source):
     checkpoint, reports = ckptfs.open(source), []
     state = checkpoint.state_dict(framework="numpy", progress=lambda *report: reports.append(report))

@@ -68,6 +68,8 @@ warning_count = _bind("warning_count", c_int64, c_void_p)
 warning = _checked("warning", c_char_p, c_void_p, c_int64, POINTER(c_char_p))
 count = _bind("count", c_int64, c_void_p)
 key = _checked("key", c_void_p, c_void_p, c_int64, POINTER(c_size_t))
+object_count = _bind("object_count", c_int64, c_void_p)
+object_key = _checked("object_key", c_void_p, c_void_p, c_int64, POINTER(c_size_t))
 
 view_open = _owning("view_open", "view_close", c_void_p, c_int64, c_char_p, c_char_p)
 view_dtype = _bind("view_dtype", c_char_p, c_void_p)

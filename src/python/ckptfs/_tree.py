@@ -39,12 +39,28 @@ def parse_json(data: bytes) -> Any:
     return json.loads(data)
 
 
+def object_keys(handle: _library.Owned) -> Iterator[bytes]:
+    size = ctypes.c_size_t()
+    for number in range(_library.object_count(handle)):
+        address = _library.object_key(handle, number, size)
+        yield ctypes.string_at(address, size.value)
+
+
 def object_files(handle: _library.Owned) -> dict[str, str]:
     """The file of each key in objects/."""
-    from urllib.parse import unquote
+    from hashlib import sha256
+    from urllib.parse import unquote_to_bytes
+
+    # A name that was shortened ends in "%~" and the start of its key's hash.
+    by_hash = {sha256(key).hexdigest()[:32]: key for key in object_keys(handle)}
+
+    def key_of(name: str) -> bytes:
+        if "%~" in name:
+            return by_hash[name.rpartition("%~")[2]]
+        return b"" if name == "%" else unquote_to_bytes(os.fsencode(name))
 
     names = [file.removesuffix(".json") for file in list_folder(handle, b"objects") if file.endswith(".json")]
-    return {"" if name == "%" else unquote(name, errors="surrogateescape"): f"{name}.json" for name in names}
+    return {key_of(name).decode(errors="surrogateescape"): f"{name}.json" for name in names}
 
 
 class Objects(Mapping[str, Any]):
