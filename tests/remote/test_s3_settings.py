@@ -44,6 +44,12 @@ FOUND = {
     "a quoted name": ("", "[profile 'é lab']\n" + key_lines("A"), {"AWS_PROFILE": "é lab"}, signed("A")),
     "a name's case": ("[lab]\n" + key_lines("A") + "[Lab]\n" + key_lines("B"), "", LAB, signed("A")),
     "the old profile variable": ("[lab]\n" + key_lines("A"), "", {"AWS_DEFAULT_PROFILE": "lab"}, signed("A")),
+    "both profile variables": (
+        "[lab]\n" + key_lines("A") + "[old]\n" + key_lines("B"),
+        "",
+        {**LAB, "AWS_DEFAULT_PROFILE": "old"},
+        signed("B"),
+    ),
     "two defaults": ("", "[default]\naws_session_token = T\n[profile default]\n" + key_lines("B"), {}, signed("B")),
     "indented keys": ("[default]\n" + key_lines("A", "  ") + "  region = r", "", {}, signed("A", "r")),
     "nested keys": (
