@@ -3,8 +3,7 @@
 #include <assert.h>
 #include <stdio.h>
 
-/* cJSON takes every control character for white space. */
-#define SPACES " \1\2\3\4\5\6\a\b\t\n\v\f\r\16\17\20\21\22\23\24\25\26\27\30\31\32\33\34\35\36\37"
+#include "base/json_text.h"
 
 struct editor {
     struct ck_buffer *out;
@@ -13,31 +12,6 @@ struct editor {
     size_t count;
     bool is_at_top[CK_MAX_JSON_CHANGES]; /* The top object has the change's member. */
 };
-
-/* Returns what follows the string that starts at `quote`. */
-static const char *skip_string(const char *quote)
-{
-    const char *end = quote + 1;
-    while (*end && *end != '"')
-        end += end[0] == '\\' && end[1] ? 2 : 1;
-    return *end ? end + 1 : end;
-}
-
-/* Returns what follows the value that starts at `at`. */
-static const char *skip_value(const char *at)
-{
-    if (*at != '"' && *at != '{' && *at != '[')
-        return at + strcspn(at, ",]}" SPACES);
-    size_t depth = 0;
-    do {
-        if (*at == '{' || *at == '[')
-            depth++;
-        else if (*at == '}' || *at == ']')
-            depth--;
-        at = *at == '"' ? skip_string(at) : at + 1;
-    } while (*at && depth);
-    return at;
-}
 
 static void copy_up_to(struct editor *editor, const char *end)
 {
@@ -48,62 +22,60 @@ static void copy_up_to(struct editor *editor, const char *end)
 /* Takes white space off the end of the output, and returns the character that it then ends in. */
 static char trim_output(struct ck_buffer *out)
 {
-    while (out->size && strchr(SPACES, out->data[out->size - 1]))
+    while (out->size && ck_json_is_space(out->data[out->size - 1]))
         ck_buffer_truncate(out, out->size - 1);
     if (!out->size)
         return '\0';
     return out->data[out->size - 1];
 }
 
-/* Leaves out a member, with the comma after it or else the one before it. */
-static void remove_member(struct editor *editor, const char *start, const char *end)
+/* Leaves out the member from `start` to `rest`, with the comma after it or else the one before it. */
+static void remove_member(struct editor *editor, const char *start, struct ck_text rest)
 {
-    const char *next = end + strspn(end, SPACES);
     copy_up_to(editor, start);
-    editor->copied = end;
-    if (*next == ',')
-        editor->copied = next + 1 + strspn(next + 1, SPACES);
+    editor->copied = rest.data;
+    if (ck_text_is(ck_json_take_token(&rest), ","))
+        editor->copied = ck_json_take_token(&rest).data;
     else if (trim_output(editor->out) == ',')
         ck_buffer_truncate(editor->out, editor->out->size - 1);
 }
 
-static bool has_old_value(const struct ck_json_change *change, const char *value)
+/* Whether the value that starts `rest` is one that a change is for. */
+static bool has_old_value(const struct ck_json_change *change, struct ck_text rest)
 {
     char text[64];
     if (!change->old_values)
         return true;
-    if (*value == '{' || *value == '[')
+    struct ck_text token = ck_json_take_token(&rest);
+    if (ck_text_is(token, "{") || ck_text_is(token, "["))
         return false;
-    snprintf(text, sizeof text, "%.*s", (int)(skip_value(value) - value), value);
+    snprintf(text, sizeof text, "%.*s", (int)token.size, token.data);
     return ck_matches_any(text, change->old_values);
 }
 
-/* Deals with the string at `quote`, which may be the name of a member. Returns where to go on. */
-static const char *edit_member(struct editor *editor, const char *quote, bool is_top)
+/* Deals with a member whose name, with its quotes, has just been taken. If it changes, its value is taken
+ * too. */
+static void edit_member(struct editor *editor, struct ck_text quoted, struct ck_text *rest, bool is_top)
 {
-    const char *after = skip_string(quote);
-    const char *colon = after + strspn(after, SPACES);
-    if (*colon != ':')
-        return after;
-    struct ck_text name = {quote + 1, (size_t)(after - quote - 2)};
-    const char *value = colon + 1 + strspn(colon + 1, SPACES);
+    struct ck_text name = {quoted.data + 1, quoted.size - 2};
+    ck_json_take_token(rest); /* This is the colon. */
     for (size_t i = 0; i < editor->count; i++) {
         const struct ck_json_change *change = &editor->changes[i];
         if (!ck_text_is(name, change->name))
             continue;
         editor->is_at_top[i] |= is_top;
-        if (!has_old_value(change, value))
+        if (!has_old_value(change, *rest))
             continue;
+        struct ck_text value = ck_json_take_value(rest);
         if (change->value) {
-            copy_up_to(editor, value);
+            copy_up_to(editor, value.data);
             ck_buffer_puts(editor->out, change->value);
-            editor->copied = skip_value(value);
+            editor->copied = rest->data;
         } else {
-            remove_member(editor, quote, skip_value(value));
+            remove_member(editor, quoted.data, *rest);
         }
-        return editor->copied;
+        return;
     }
-    return value;
 }
 
 /* Adds the members that are needed and were not seen, before the brace that closes the top object. */
@@ -125,15 +97,14 @@ void ck_json_edit(struct ck_buffer *out, struct ck_text text, const struct ck_js
     assert(count <= CK_MAX_JSON_CHANGES);
     struct editor editor = {.out = out, .copied = text.data, .changes = changes, .count = count};
     ptrdiff_t depth = 0;
-    for (const char *at = text.data; (at = strpbrk(at, "\"{}"));) {
-        if (*at == '"') {
-            at = edit_member(&editor, at, depth == 1);
-            continue;
-        }
-        depth += *at == '{' ? 1 : -1;
-        if (*at == '}' && depth == 0)
-            add_members(&editor, at);
-        at++;
+    for (struct ck_text rest = text; rest.size;) {
+        struct ck_text token = ck_json_take_token(&rest);
+        if (ck_text_is(token, "{"))
+            depth++;
+        else if (ck_text_is(token, "}") && --depth == 0)
+            add_members(&editor, token.data);
+        else if (token.size >= 2 && token.data[0] == '"' && ck_json_opener(rest) == ':')
+            edit_member(&editor, token, &rest, depth == 1);
     }
     copy_up_to(&editor, text.data + text.size);
 }

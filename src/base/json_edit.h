@@ -16,7 +16,7 @@ struct ck_json_change {
 /* The most changes that one call can make. */
 #define CK_MAX_JSON_CHANGES 8
 
-/* Appends a document with the changes made. The text must end in a NUL. If it is not valid JSON, then neither
+/* Appends a document with the changes made. If the text is not valid JSON, then neither
  * is the result. */
 void ck_json_edit(struct ck_buffer *out, struct ck_text text, const struct ck_json_change *changes,
                   size_t count);

@@ -1,7 +1,5 @@
 #include "base/json_text.h"
 
-#include <ctype.h>
-
 static bool is_punctuation(char c)
 {
     return c == '{' || c == '}' || c == '[' || c == ']' || c == ':' || c == ',';
@@ -10,7 +8,7 @@ static bool is_punctuation(char c)
 struct ck_text ck_json_take_token(struct ck_text *rest)
 {
     const char *start = rest->data, *limit = rest->data + rest->size;
-    while (start < limit && isspace((unsigned char)*start))
+    while (start < limit && ck_json_is_space(*start))
         start++;
     const char *end = start < limit ? start + 1 : start;
     if (start < limit && *start == '"') {
@@ -19,7 +17,7 @@ struct ck_text ck_json_take_token(struct ck_text *rest)
         if (end < limit)
             end++;
     } else if (start < limit && !is_punctuation(*start)) {
-        while (end < limit && !is_punctuation(*end) && !isspace((unsigned char)*end))
+        while (end < limit && !is_punctuation(*end) && !ck_json_is_space(*end))
             end++;
     }
     *rest = (struct ck_text){end, (size_t)(limit - end)};
@@ -44,8 +42,7 @@ static bool closes(struct ck_text token)
     return ck_text_is(token, "}") || ck_text_is(token, "]");
 }
 
-/* Takes a whole value. It is empty if a closing bracket or the end comes first. */
-static struct ck_text take_value(struct ck_text *rest)
+struct ck_text ck_json_take_value(struct ck_text *rest)
 {
     struct ck_text first = ck_json_take_token(rest);
     if (closes(first))
@@ -65,11 +62,11 @@ bool ck_json_take_item(struct ck_text *rest, struct ck_json_item *item)
     /* The opening bracket or a comma comes before each item. */
     if (closes(ck_json_take_token(rest)))
         return false;
-    *item = (struct ck_json_item){.name = ck_text_of(""), .value = take_value(rest)};
+    *item = (struct ck_json_item){.name = ck_text_of(""), .value = ck_json_take_value(rest)};
     if (item->value.size && ck_json_opener(*rest) == ':') {
         ck_json_take_token(rest);
         item->name = item->value;
-        item->value = take_value(rest);
+        item->value = ck_json_take_value(rest);
     }
     return item->value.size > 0;
 }

@@ -1,12 +1,21 @@
-/* Walks JSON as text, so that numbers keep every digit. It is for JSON that this program has written, which
- * is strict and of limited depth. Given any other it stays within the text, but its results mean nothing. */
+/* Walks JSON as text, so that numbers keep every digit. It checks nothing: given text that is no JSON, it
+ * stays within the text, but its results mean nothing. */
 #pragma once
 
 #include "base/text.h"
 
+/* Every control character counts as white space, as it does for cJSON. */
+static inline bool ck_json_is_space(char c)
+{
+    return (unsigned char)c <= ' ';
+}
+
 /* Takes the next token from *rest: a string with its quotes, a number, a word or one of "{}[]:,". It is empty
  * at the end. */
 struct ck_text ck_json_take_token(struct ck_text *rest);
+
+/* Takes a whole value from *rest. It is empty if a closing bracket or the end comes first. */
+struct ck_text ck_json_take_value(struct ck_text *rest);
 
 /* Returns the first character of a value, or NUL if the text is empty. */
 char ck_json_opener(struct ck_text value);
