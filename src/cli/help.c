@@ -185,6 +185,8 @@ int ck_add_completions(struct ck_buffer *text, const struct ck_verb *const *verb
             add_verb_completion(text, (*verbs)->alias, *verbs);
     }
     add_letters_and_items(text, verb);
+    for (size_t i = 0; i < verb->sort_field_count; i++)
+        ck_buffer_printf(text, "field\t%s\tnone\tonce\tsort by it\n", verb->sort_fields[i]);
 
     struct ck_arena arena = {0};
     ck_spellings spellings = {0};

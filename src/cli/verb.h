@@ -31,6 +31,8 @@ struct ck_verb {
     size_t source_count; /* How many operands are checkpoints, which are opened before `run`: 0, 1 or 2. */
     size_t fewest_words; /* How many operands must follow the sources. */
     size_t most_words;   /* How many operands may follow the sources. */
+    const char *const *sort_fields; /* What its --sort takes. */
+    size_t sort_field_count;
     /* Its SOURCE is always a run, as it is for others with --run. Then `request->run` is set, and no
      * checkpoint is opened. */
     bool takes_run;

@@ -145,3 +145,10 @@ def test_help_wins_over_a_mistake():
 
 def test_options_follow_operands_under_posixly_correct():
     assert run("ls", SOURCE, "--json", env={"POSIXLY_CORRECT": "1"}).stdout.startswith(b"{")
+
+
+@pytest.mark.parametrize("verb", ["stats", "diff"])
+def test_completion_offers_the_fields_that_the_help_names(verb):
+    lines = [line.split("\t") for line in run(verb, "--completions").stdout.decode().splitlines()]
+    *most, last = [word for kind, word, *_ in lines if kind == "field"]
+    assert f"--sort takes {', '.join(most)} or {last}" in " ".join(run(verb, "--help").stdout.decode().split())

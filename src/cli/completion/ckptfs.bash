@@ -41,13 +41,14 @@ _ckptfs_paths() {
     esac
 }
 
-# Fills in the caller's verbs, items and value_of from what ckptfs lists for the verb $1; see cli/help.h.
+# Fills in the caller's verbs, items, fields and value_of from what ckptfs lists for the verb $1; see cli/help.h.
 _ckptfs_learn() {
     local kind word value program=${words[0]}
-    verbs=() items=() value_of=()
+    verbs=() items=() fields=() value_of=()
     while IFS=$'\t' read -r kind word value _; do
         case $kind:$value in
         verb:*) verbs+=("$word") ;;
+        field:*) fields+=("$word") ;;
         flag:*) value_of[$word]=$value ;;
         item:none) items+=("$word") ;;
         item:*) items+=("$word=") ;;
@@ -70,14 +71,6 @@ _ckptfs_items() {
     _ckptfs_words "${items[@]/#/$before}"
 }
 
-# Offers the fields that the verb can sort by.
-_ckptfs_fields() {
-    case $verb in
-    stats) _ckptfs_words key nbytes min max mean std norm zero_count nan_count inf_count ;;
-    diff) _ckptfs_words key count max_difference relative_change cosine ;;
-    esac
-}
-
 # Offers the verb's next operand.
 _ckptfs_operand() {
     case $verb:${#operands[@]} in
@@ -94,7 +87,7 @@ _ckptfs_operand() {
 _ckptfs() {
     local cur prev words cword split
     _init_completion -s -n :@ || return
-    local verbs items verb=mount operands=() at=1
+    local verbs items fields verb=mount operands=() at=1
     local -A value_of
     _ckptfs_learn mount
     if ((cword > 1)) && [[ " ${verbs[*]} " == *" ${words[1]} "* ]]; then
@@ -112,7 +105,7 @@ _ckptfs() {
         keys-2) operands=("${operands[1]-}") && _ckptfs_names ;;
         folder) _filedir -d ;;
         file) _filedir ;;
-        field) _ckptfs_fields ;;
+        field) _ckptfs_words "${fields[@]}" ;;
         layout) _ckptfs_words hf ;;
         dtype) _ckptfs_words bfloat16 float16 float32 ;;
         esac

@@ -26,14 +26,6 @@ _ckptfs_keys_and_paths() {
   _alternative 'keys:key:{_ckptfs_names 1}' 'paths:path:_ckptfs_paths'
 }
 
-# Offers the fields that the verb can sort by.
-_ckptfs_fields() {
-  case $verb in
-    stats) compadd key nbytes min max mean std norm zero_count nan_count inf_count ;;
-    diff) compadd key count max_difference relative_change cosine ;;
-  esac
-}
-
 _ckptfs_mounts() {
   compadd -- ${(f)"$(findmnt -lno TARGET -t fuse.ckptfs)"}
 }
@@ -43,20 +35,21 @@ _ckptfs_items() {
   _values -s , option $items
 }
 
-# Fills in the caller's verbs, flags and items from what ckptfs lists for the verb $1; see cli/help.h.
+# Fills in the caller's verbs, flags, items and fields from what ckptfs lists for the verb $1; see cli/help.h.
 _ckptfs_learn() {
   local kind word value times help repeat spec
   local -A action=(
     text ':value: ' folder ':folder:_files -/' items ':option:_ckptfs_items'
     file ':file:_files' layout ':layout:(hf)' dtype ':dtype:(bfloat16 float16 float32)'
-    field ':field:_ckptfs_fields' keys-1 ':key:{_ckptfs_names 1}' keys-2 ':key:{_ckptfs_names 2}'
+    field ':field:compadd -a fields' keys-1 ':key:{_ckptfs_names 1}' keys-2 ':key:{_ckptfs_names 2}'
   )
-  verbs=() flags=() items=()
+  verbs=() flags=() items=() fields=()
   ${program/#\~/$HOME} $1 --completions 2>/dev/null | while IFS=$'\t' read -r kind word value times help; do
     repeat=${${times:#once}:+*}
     spec="[${help//\\/\\\\}]$action[$value]"
     case $kind:$value:$word in
       verb:*) verbs+=("$word:$help") ;;
+      field:*) fields+=($word) ;;
       item:*) items+=("$repeat$word$spec") ;;
       flag:none:*) flags+=("$repeat$word$spec") ;;
       flag:*:--*) flags+=("$repeat$word=$spec") ;;
@@ -67,7 +60,7 @@ _ckptfs_learn() {
 
 _ckptfs() {
   local program=$words[1] verb=mount source='1:checkpoint:_files'
-  local -a verbs flags items operands
+  local -a verbs flags items fields operands
   _ckptfs_learn mount
   if (( CURRENT == 2 )); then
     _describe verb verbs

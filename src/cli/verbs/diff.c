@@ -277,5 +277,7 @@ const struct ck_verb ck_verb_diff = {
             "most first. --a-NAME and --b-NAME set an option for one side, as in --a-prefix state_dict.\n",
     .scopes = CK_FOR_SOURCE | CK_FOR_REPORT | CK_FOR_DIFF | CK_FOR_FIGURES,
     .source_count = 2,
+    .sort_fields = fields,
+    .sort_field_count = CK_COUNT(fields),
     .run = run,
 };

@@ -223,5 +223,7 @@ const struct ck_verb ck_verb_stats = {
     .most_words = SIZE_MAX,
     .scopes = CK_FOR_SOURCE | CK_FOR_REPORT | CK_FOR_FIGURES,
     .source_count = 1,
+    .sort_fields = fields,
+    .sort_field_count = CK_COUNT(fields),
     .run = run,
 };
