@@ -102,8 +102,8 @@ static int read_profile_settings(struct ck_aws_settings *settings, struct ck_are
 int ck_aws_settings_read(struct ck_aws_settings *settings, struct ck_arena *arena, struct ck_error *err)
 {
     *settings = (struct ck_aws_settings){
-        /* The older variable wins, as in botocore/configprovider.py. */
-        .profile = variable_or("AWS_DEFAULT_PROFILE", variable_or("AWS_PROFILE", "default")),
+        /* The order is that of AWS CLI 2 (awscli/botocore/configprovider.py). boto3 has the reverse. */
+        .profile = variable_or("AWS_PROFILE", variable_or("AWS_DEFAULT_PROFILE", "default")),
         .credentials_file =
             ck_absolute_path(arena, variable_or("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"), err),
         .config_file = ck_absolute_path(arena, variable_or("AWS_CONFIG_FILE", "~/.aws/config"), err),

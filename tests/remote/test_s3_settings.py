@@ -48,7 +48,7 @@ FOUND = {
         "[lab]\n" + key_lines("A") + "[old]\n" + key_lines("B"),
         "",
         {**LAB, "AWS_DEFAULT_PROFILE": "old"},
-        signed("B"),
+        signed("A"),
     ),
     "two defaults": ("", "[default]\naws_session_token = T\n[profile default]\n" + key_lines("B"), {}, signed("B")),
     "indented keys": ("[default]\n" + key_lines("A", "  ") + "  region = r", "", {}, signed("A", "r")),
