@@ -2,7 +2,16 @@
 
 #include "base/limits.h"
 #include "formats/open.h"
+#include "formats/table.h"
 #include "model/training_state.h"
+
+/* A name such as model_optim_rng.pt promises weights too. */
+static bool is_only_training_state(const struct ck_member *member)
+{
+    if (ck_roles_of(member) & CK_ROLE_BOOKKEEPING)
+        return true;
+    return ck_is_training_state(member->name) && !strstr(member->name, "model");
+}
 
 static int visit_member(struct ck_tour *tour, const struct ck_checkpoint *owner, struct ck_member *member,
                         struct ck_error *err)
@@ -23,7 +32,7 @@ int ck_tour_beside(struct ck_tour *tour, const struct ck_checkpoint *owner, stru
         return 0;
     for (size_t i = 0; i < owner->beside.count; i++) {
         struct ck_member *member = owner->beside.items[i];
-        if (tour->skips_training_state && ck_is_training_state(member->name))
+        if (tour->skips_training_state && is_only_training_state(member))
             continue;
         int excluded = ck_selection_excludes(tour->selection, ck_text_of(member->path), err);
         if (excluded < 0 || (!excluded && visit_member(tour, owner, member, err) < 0))

@@ -19,7 +19,7 @@ struct ck_loader {
     /* The folder that was given and the top of each archive that was entered. All in them is the user's
      * concern. */
     CK_ARRAY(struct ck_member *) roots;
-    bool is_beside; /* It was found beside a checkpoint and is opened to be verified. No user said that it is
+    bool is_beside; /* It was found beside a checkpoint and is opened to be checked. No user said that it is
                        one. */
     /* Optional: a format's last check of `top`. It runs once the builder has finished, since no object may be
      * rendered before the keys are final. */

@@ -16,7 +16,9 @@ from support import (
     run_json,
     shard,
     strict_json,
+    torch_content,
     write_dcp,
+    write_file,
     write_torch,
 )
 from support.deepspeed import write_zero, zero_files
@@ -134,6 +136,7 @@ def test_a_bad_weight_that_is_not_shown_gives_no_all_clear(file, key, status, va
     assert (key in screen, "No NaN" in screen) == (bool(status), not status)
     run("history", tmp_path, "*.w")
     run("history", tmp_path, "--exclude", file.split("/")[0])
+    run("history", tmp_path, "--exclude", f"*{key}")
 
 
 def test_nor_do_damaged_weights_that_are_not_shown(tmp_path):
@@ -141,6 +144,23 @@ def test_nor_do_damaged_weights_that_are_not_shown(tmp_path):
     write_torch(tmp_path / "global_step_1/critic/model_world_size_2_rank_0.pt", {"w": weight(1)})
     (problem,) = run_json("history", backdate(tmp_path), status=1)["problems"]
     assert "critic" in problem["message"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "status"),
+    [
+        ("model_optim_rng.pt", torch_content(as_tensors({"w": np.array([np.nan], "f4")})), 1),
+        ("critic.pt", b"", 1),
+        ("model-q8_0.gguf", gguf.gguf_content({"w": gguf.Stored(gguf.Q8_0, (32,), bytes(34))}), 0),
+    ],
+    ids=["with its optimizer", "empty", "a quantized copy"],
+)
+def test_which_files_beside_the_weights_count(name, content, status, tmp_path):
+    write_saves(tmp_path, wander(["w"], 2))
+    for save in list(tmp_path.iterdir()):
+        write_file(save / name, content)
+        write_file(save / "trainer_state.json", b"{}")
+    assert name in run("history", backdate(tmp_path), status=status).stderr
 
 
 @pytest.mark.parametrize("size", [1, 100_003])

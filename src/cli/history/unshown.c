@@ -6,6 +6,7 @@
 #include "model/training_state.h"
 
 struct search {
+    const struct ck_selection *selection;
     struct ck_arena *arena;
     struct ck_unshown_verdict *verdict;
     const char *path; /* It is that of the file or folder at hand. */
@@ -34,12 +35,25 @@ static int judge_weight(void *context, const struct ck_stats *stats, struct ck_e
     return 0;
 }
 
+/* Returns 1 if a key is that of a weight that the options do not exclude, 0 if it is not, or -1. */
+static int is_chosen(const struct search *search, struct ck_text key, struct ck_error *err)
+{
+    if (ck_is_training_state(key.data))
+        return 0;
+    int excluded = ck_selection_excludes(search->selection, key, err);
+    return excluded < 0 ? -1 : !excluded;
+}
+
 static int note_problems(const struct search *search, const struct ck_problem *problems, size_t count,
                          struct ck_error *err)
 {
-    for (size_t i = 0; i < count; i++)
-        if (!ck_is_training_state(problems[i].key.data))
+    for (size_t i = 0; i < count; i++) {
+        int chosen = is_chosen(search, problems[i].key, err);
+        if (chosen < 0)
+            return -1;
+        if (chosen)
             return note(search, &search->verdict->unexamined, problems[i].key.data, problems[i].message, err);
+    }
     return 0;
 }
 
@@ -56,12 +70,13 @@ static int read_weights(struct search *search, struct ck_checkpoint *opened, str
 {
     struct ck_stats_run run = {.checkpoint = opened, .visit = judge_weight, .context = search};
     CK_ARRAY(struct ck_tensor *) weights = {0};
-    int rc = 0;
-    for (size_t i = 0; rc == 0 && i < opened->tensors.count; i++)
-        if (!ck_is_training_state(opened->tensors.items[i]->key.data))
-            rc = ck_array_add(&weights, opened->tensors.items[i], &opened->arena, err);
-    if (rc == 0)
-        rc = ck_stats(&run, weights.items, weights.count, err);
+    for (size_t i = 0; i < opened->tensors.count; i++) {
+        struct ck_tensor *tensor = opened->tensors.items[i];
+        int chosen = is_chosen(search, tensor->key, err);
+        if (chosen < 0 || (chosen && ck_array_add(&weights, tensor, &opened->arena, err) < 0))
+            return -1;
+    }
+    int rc = ck_stats(&run, weights.items, weights.count, err);
     if (rc == 0)
         rc = note_problems(search, run.findings.problems.items, run.findings.problems.count, err);
     ck_findings_free(&run.findings);
@@ -79,28 +94,22 @@ static int examine(void *context, const struct ck_member *member, struct ck_chec
 {
     struct search *search = context;
     search->path = member->path;
+    /* Weights for an inference engine are a converted copy, and no part of what was trained. */
+    if (opened && opened->has_engine_layout)
+        return 0;
     if (!opened || note_losses(search, opened, err) < 0 || read_weights(search, opened, err) < 0)
         return note_failure(search, err);
     return 0;
 }
 
-/* Without this warning, nothing but a trainer's state lies beside the weights. */
-static bool leaves_out_weights(const struct ck_checkpoint *save)
-{
-    for (size_t i = 0; i < save->warnings.count; i++)
-        if (save->warnings.items[i].kind == CK_LEFT_OUT)
-            return true;
-    return false;
-}
-
 int ck_examine_unshown(const struct ck_checkpoint *save, const struct ck_selection *selection,
                        struct ck_arena *arena, struct ck_unshown_verdict *verdict, struct ck_error *err)
 {
-    struct search search = {.arena = arena, .verdict = verdict};
+    struct search search = {.selection = selection, .arena = arena, .verdict = verdict};
     struct ck_tour tour = {
         .selection = selection, .skips_training_state = true, .visit = examine, .context = &search};
     *verdict = (struct ck_unshown_verdict){0};
-    if (!leaves_out_weights(save) || ck_tour_beside(&tour, save, err) == 0)
+    if (ck_tour_beside(&tour, save, err) == 0)
         return 0;
     search.path = "the files that are not shown";
     return note_failure(&search, err);
