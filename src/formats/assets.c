@@ -58,6 +58,7 @@ static int add_asset(struct ck_loader *loader, const char *name, const struct ck
                              .access = member->access,
                              .mtime = member->mtime};
     if (!asset.source) {
+        asset.problem_kind = err->kind;
         asset.problem = ck_arena_string(loader->arena, err->text, strlen(err->text));
         if (!asset.problem)
             return ck_no_memory(err);

@@ -26,6 +26,7 @@ struct ck_asset {
     const char *name;
     struct ck_source *source; /* NULL if it has a `problem`. */
     const char *problem;
+    enum ck_error_kind problem_kind;
     bool names_weights; /* It is a config that names the stored weight file. */
     struct ck_access access;
     struct timespec mtime;

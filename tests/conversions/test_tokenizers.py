@@ -225,3 +225,12 @@ def test_a_given_config_that_is_overruled_gets_a_warning(tmp_path, config, named
     assert result.messages.count("the given config.json has") == bool(named)
     assert not named or f"config.json has {named} " in result.messages
     assert (result["config.json"]["model_type"], result["config.json"]["rope_theta"]) == ("nemotron", 10000)
+
+
+def test_the_merges_of_an_indented_tokenizer_are_not_read(tmp_path):
+    text = json.dumps({"added_tokens": [], "model": {"vocab": {"a": 0}, "merges": ["a" * 999] * 8000}}, indent=2)
+    source = meta_model(tmp_path / "in", {"tokenizer.json": text.encode()})
+    counting = "sh", "-c", '"$@" >/dev/null && cat /proc/$$/io', "sh"
+    assert int(run("ls", source, "--to=hf", wrapper=counting).stdout.split()[1]) < len(text) // 4
+    put(source, {"tokenizer.json": text[:-2].encode()})
+    assert "cut short" in run("ls", source, "--to=hf").stderr

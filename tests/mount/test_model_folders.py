@@ -294,3 +294,30 @@ def test_verify_sees_json_that_is_cut_short(name, tmp_path):
         write_file(tmp_path / name, whole[:size])
         assert [problem["key"] for problem in run_json("verify", tmp_path, status=1)["problems"]] == [name]
     run("verify", tmp_path, "--exclude", name)
+
+
+@pytest.mark.parametrize("name", ["tokenizer/vocab.json", "unet/config.json", "scheduler/scheduler_config.json"])
+def test_verify_sees_that_in_a_diffusers_component_too(name, tmp_path):
+    pipeline = shutil.copytree(fixture_source("hf-diffusers-pipeline"), tmp_path / "pipe")
+    write_file(pipeline / name, b'{"a": [0]}')
+    run("verify", pipeline)
+    write_file(pipeline / name, b'{"a": [0]')
+    assert [problem["key"] for problem in run_json("verify", pipeline, status=1)["problems"]] == [name]
+    for excluded in name, name.split("/")[0]:
+        run("verify", pipeline, "--exclude", excluded)
+
+
+def test_verify_takes_a_vocabulary_that_is_a_list(tmp_path):
+    write_safetensors(tmp_path / "model.safetensors", {"w": A})
+    write_file(tmp_path / "vocab.json", b'["a", "b"]')
+    run("verify", tmp_path)
+    write_file(tmp_path / "vocab.json", b'["a", "b"')
+    run("verify", tmp_path, status=1)
+
+
+@pytest.mark.parametrize("name", ["tokenizer.json", "speech_tokenizer/tokenizer.json"])
+def test_verify_sees_a_tokenizer_whose_blob_is_lost(name, tmp_path):
+    write_safetensors(tmp_path / "model.safetensors", {"w": A})
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).symlink_to("lost")
+    assert [problem["key"] for problem in run_json("verify", tmp_path, status=1)["problems"]] == [name]

@@ -114,6 +114,14 @@ def test_no_permission_is_no_finding(kind, tmp_path):
                 path.chmod(0o700)
 
 
+@pytest.mark.parametrize("name", ["model_index.json", "tokenizer/vocab.json"])
+def test_nor_is_it_in_a_pipeline(name, tmp_path):
+    write_safetensors(tmp_path / "unet/diffusion_pytorch_model.safetensors", {"w": WEIGHT})
+    write_file(tmp_path / "model_index.json", b"{}")
+    write_file(tmp_path / name, b"{}").chmod(0)
+    assert "ermission denied" in run("verify", tmp_path, status=2, wrapper=UNPRIVILEGED).stderr
+
+
 @pytest.mark.skipif(not shutil.which("strace"), reason="strace makes the reads fail")
 @pytest.mark.parametrize("kind", SOURCES)
 def test_a_timeout_is_no_finding(kind, tmp_path):

@@ -3,11 +3,6 @@
 #include "analysis/verify.h"
 #include "cli/output/bar.h"
 #include "cli/tour.h"
-#include "derive/hf/vocabulary.h"
-
-/* transformers needs each of these to be a JSON object. Other assets may be anything. */
-static const char json_assets[] = "config.json generation_config.json tokenizer.json tokenizer_config.json "
-                                  "special_tokens_map.json added_tokens.json vocab.json";
 
 struct tally {
     struct ck_findings *findings;
@@ -45,28 +40,12 @@ static int verify_member(void *context, const struct ck_member *member, struct c
     return rc;
 }
 
-static int verify_asset(const struct ck_asset *asset, const struct ck_selection *selection,
-                        struct ck_findings *findings, struct ck_error *err)
-{
-    if (!asset->source || !ck_matches_any(asset->name, json_assets))
-        return 0;
-    int excluded = ck_selection_excludes(selection, ck_text_of(asset->name), err);
-    if (excluded)
-        return excluded < 0 ? -1 : 0;
-    if (ck_check_json_is_whole(asset->source, err) == 0)
-        return 0;
-    return ck_is_finding(err) ? ck_findings_add(findings, ck_text_of(asset->name), err->text, err) : -1;
-}
-
 int ck_verify_beside(const struct ck_checkpoint *checkpoint, const struct ck_selection *selection,
                      struct ck_findings *findings, uint64_t *count, struct ck_error *err)
 {
     struct tally tally = {.findings = findings};
     struct ck_tour tour = {.selection = selection, .visit = verify_member, .context = &tally};
     int rc = ck_tour_beside(&tour, checkpoint, err);
-    bool wants_assets = !selection->includes && !selection->prefix;
-    for (size_t i = 0; rc == 0 && wants_assets && i < checkpoint->assets.count; i++)
-        rc = verify_asset(&checkpoint->assets.items[i], selection, findings, err);
     ck_findings_sort(findings);
     *count = tally.verified_count;
     return rc;

@@ -7,6 +7,7 @@
 #include "cli/screens/problems.h"
 #include "cli/verb.h"
 #include "cli/verbs/beside.h"
+#include "cli/verbs/json_files.h"
 #include "formats/permission.h"
 
 /* Appends one sentence that sums up the verdict, and says how much of it rests on checksums. */
@@ -81,12 +82,14 @@ static int report(struct ck_output *out, const struct ck_checkpoint *checkpoint,
 static int run(struct ck_request *request, struct ck_error *err)
 {
     struct ck_checkpoint *checkpoint = request->checkpoint[0];
+    const struct ck_selection *selection = &request->options[0].selection;
     struct ck_verdict verdict;
     uint64_t beside_count = 0;
     int rc = ck_verify(checkpoint, ck_bar_start("verifying", CK_BAR_DELAY), &verdict, err);
     if (rc == 0)
-        rc = ck_verify_beside(checkpoint, &request->options[0].selection, &verdict.findings, &beside_count,
-                              err);
+        rc = ck_verify_beside(checkpoint, selection, &verdict.findings, &beside_count, err);
+    if (rc == 0)
+        rc = ck_verify_json_files(checkpoint, selection, &verdict.findings, err);
     if (rc == 0 && verdict.findings.problems.count)
         rc = ck_check_permission(checkpoint->files, err);
     if (rc == 0)

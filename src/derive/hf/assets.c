@@ -37,6 +37,7 @@ int ck_take_file(struct ck_conversion *conversion, const char *name, const struc
     struct ck_asset asset = {
         .name = name, .source = ck_member_source(file, err), .access = file->access, .mtime = file->mtime};
     if (!asset.source) {
+        asset.problem_kind = err->kind;
         asset.problem = ck_arena_string(&output->arena, err->text, strlen(err->text));
         if (!asset.problem)
             return ck_no_memory(err);

@@ -216,22 +216,47 @@ static void scan_tokenizer(struct scanner *scanner, struct ck_vocabulary *vocabu
     }
 }
 
+/* Takes the first word of a document. */
+static void begin(struct scanner *scanner)
+{
+    if (next_word(scanner) == LITERAL && strcmp(scanner->word, CK_BYTE_ORDER_MARK) == 0)
+        next_word(scanner);
+}
+
+/* Steps over the rest of a document, and fails if that is cut short. */
+static int finish(struct scanner *scanner)
+{
+    while (scanner->depth && !scanner->has_failed)
+        next_word(scanner);
+    return scanner->has_failed ? -1 : 0;
+}
+
+/* Returns 1 if a file ends in a brace at the start of a line, 0 if it does not, or -1. In indented JSON, only
+ * the top object closes there. */
+static int ends_as_indented(struct ck_source *source, struct ck_error *err)
+{
+    char tail[4] = "";
+    size_t size = ck_min(source->size, sizeof tail - 1);
+    if (ck_source_read(source, tail, size, source->size - size, err) < 0)
+        return -1;
+    return strstr(tail, "\n}") != NULL;
+}
+
 static int scan(void (*scan_top)(struct scanner *, struct ck_vocabulary *), struct ck_vocabulary *vocabulary,
                 struct ck_source *source, struct ck_error *err)
 {
     if (source->size > CK_MAX_JSON_BYTES)
         return ck_over_limit(err, "bytes of JSON", CK_MAX_JSON_BYTES);
     struct scanner scanner = {.source = source, .err = err};
-    if (next_word(&scanner) == LITERAL && strcmp(scanner.word, CK_BYTE_ORDER_MARK) == 0)
-        next_word(&scanner);
+    begin(&scanner);
     if (!scanner.has_failed && scanner.word[0] != '{')
         return ck_damaged(err, "it is no JSON object");
-    if (scan_top)
-        scan_top(&scanner, vocabulary);
-    /* The rest is stepped over, since the file may be cut short there. */
-    while (scanner.depth && !scanner.has_failed)
-        next_word(&scanner);
-    return scanner.has_failed ? -1 : 0;
+    scan_top(&scanner, vocabulary);
+    /* Most of a tokenizer.json follows its tokens, and need not be read if the end shows it to be whole. */
+    int is_whole = scanner.has_failed ? -1 : ends_as_indented(source, err);
+    if (is_whole < 0)
+        return -1;
+    return is_whole ? 0 : finish(&scanner);
 }
 
 int ck_read_tokenizer_json(struct ck_vocabulary *vocabulary, struct ck_source *source, struct ck_error *err)
@@ -246,5 +271,9 @@ int ck_read_vocab_json(struct ck_vocabulary *vocabulary, struct ck_source *sourc
 
 int ck_check_json_is_whole(struct ck_source *source, struct ck_error *err)
 {
-    return scan(NULL, NULL, source, err);
+    struct scanner scanner = {.source = source, .err = err};
+    begin(&scanner);
+    if (!scanner.has_failed && scanner.kind != OPENING)
+        return ck_damaged(err, "it is no JSON object or array");
+    return finish(&scanner);
 }

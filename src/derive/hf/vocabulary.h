@@ -30,5 +30,5 @@ int ck_read_tiktoken(struct ck_vocabulary *vocabulary, struct ck_source *source,
 int ck_read_tokenizer_json(struct ck_vocabulary *vocabulary, struct ck_source *source, struct ck_error *err);
 /* Reads a JSON object that maps texts to ids, such as vocab.json, in constant memory. */
 int ck_read_vocab_json(struct ck_vocabulary *vocabulary, struct ck_source *source, struct ck_error *err);
-/* Fails unless a source holds a JSON object whose brackets all close. It too takes constant memory. */
+/* Fails unless a source holds a JSON object or array whose brackets all close. It takes constant memory. */
 int ck_check_json_is_whole(struct ck_source *source, struct ck_error *err);

@@ -82,13 +82,12 @@ static int warn_of_lost_folders(struct ck_loader *loader, const struct ck_member
                                 struct ck_error *err)
 {
     struct ck_builder *builder = loader->builder;
-    const cJSON *index =
-        ck_loader_json(loader, &builder->scratch, ck_file_named(folder, "model_index.json"), err);
+    const cJSON *index = ck_member_json(&builder->scratch, ck_file_named(folder, "model_index.json"), err);
     if (!index && !ck_error_is_confined(err))
         return -1;
     if (!index)
-        return ck_builder_warn(builder, CK_INCOMPLETE, err, "the pipeline's components are not known: %s",
-                               err->text);
+        return ck_builder_warn(builder, err->kind == CK_DENIED ? CK_OTHER_WARNING : CK_INCOMPLETE, err,
+                               "the pipeline's components are not known: %s", err->text);
     for (const cJSON *entry = index->child; entry; entry = entry->next)
         if (names_component(entry) && is_absent_or_empty(ck_folder_named(folder, entry->string)) &&
             ck_builder_warn(builder, CK_INCOMPLETE, err,
